@@ -1,0 +1,1 @@
+"""The part that runs on the robot: it trusts no model and no network."""

@@ -1,0 +1,1 @@
+"""Rupture force from size, with a lower bound."""

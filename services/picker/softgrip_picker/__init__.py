@@ -1,0 +1,1 @@
+"""Turns a frame into force plans, and plans into commands."""

@@ -1,0 +1,1 @@
+"""How the force on a held fruit will relax."""

@@ -1,0 +1,1 @@
+"""Where each fruit is, how ripe, and how many millimetres."""

@@ -1,0 +1,105 @@
+"""Finds fruit with an ONNX network.
+
+For each 8 px cell the network gives eight numbers: the logit that a fruit is centred there, three
+maturity logits, and the log distances, in cells, to the fruit's left, top, right and bottom edges.
+"""
+
+import math
+
+import cv2
+import numpy as np
+from scipy.special import expit, softmax
+
+from softgrip.onnx_session import open_session
+from softgrip_vision.boxes import Detections, area, intersection, iou
+from softgrip_vision.images import Rgb
+
+STRIDE_PX = 8
+DEFAULT_MIN_SCORE = 0.35
+MAX_FRUIT = 1000
+
+_WINDOW_PX = 512  # the most that the network sees at once
+_OVERLAP_PX = 96
+_TILE_FROM_PX = 1000
+_TILED_PX = 2176  # five tiles across
+_SAME_FRUIT_IOU = 0.5
+
+
+class Detector:
+    def __init__(self, model: bytes) -> None:
+        self.session = open_session(model)
+
+    def detect(self, rgb: Rgb, min_score: float = DEFAULT_MIN_SCORE) -> Detections:
+        """Fruit in `rgb`, best first. A large frame is seen whole and then in tiles."""
+        side_px = max(rgb.shape)
+        zoom = min(1.0, _WINDOW_PX / side_px)
+        found = self._window(_zoomed(rgb, zoom), min_score)
+        found.boxes_px[:] /= zoom
+        if side_px >= _TILE_FROM_PX:
+            found = _merge(found, self._tiles(rgb, min_score), zoom)
+        found.boxes_px[:] = found.boxes_px.clip(0, rgb.shape[1::-1] * 2)
+        return _suppress(found[area(found.boxes_px) > 4])
+
+    def _tiles(self, rgb: Rgb, min_score: float) -> Detections:
+        zoom = min(0.8, _TILED_PX / max(rgb.shape))
+        rgb = _zoomed(rgb, zoom)
+        height, width, _ = rgb.shape
+        parts = []
+        for y in _tile_starts(height):
+            for x in _tile_starts(width):
+                found = self._window(rgb[y : y + _WINDOW_PX, x : x + _WINDOW_PX], min_score)
+                # Fruit that a seam cuts is whole in the next tile, or in the view of the frame.
+                seams = np.array([x > 0, y > 0, x + _WINDOW_PX < width, y + _WINDOW_PX < height])
+                margin_px = np.hstack([found.boxes_px[:, :2], _WINDOW_PX - found.boxes_px[:, 2:]])
+                found = found[~(seams & (margin_px < 6)).any(axis=1)]
+                found.boxes_px[:] = (found.boxes_px + np.array([x, y, x, y])) / zoom
+                parts.append(found)
+        return Detections.join(parts)
+
+    def _window(self, rgb: Rgb, min_score: float) -> Detections:
+        height, width, _ = rgb.shape
+        padded = np.zeros((1, 3, *(max(64, -(-n // 32) * 32) for n in (height, width))), np.float32)
+        padded[0, :, :height, :width] = rgb.transpose(2, 0, 1)
+        cells = self.session.run(None, {"rgb": padded})[0][0]
+        presence = cells[0]
+        peaks = presence == cv2.dilate(presence, np.ones((3, 3), np.uint8))
+        rows, columns = np.nonzero(peaks & (expit(presence) >= min_score))
+        at = cells[:, rows, columns].T.astype(float)
+        maturity = softmax(at[:, 1:4], axis=1)
+        centres = np.column_stack([columns, rows, columns, rows]) + 0.5
+        boxes_px = (centres + np.exp(at[:, 4:]) * [-1, -1, 1, 1]) * STRIDE_PX
+        scores = expit(at[:, 0]) * maturity.max(axis=1)
+        return Detections(boxes_px, maturity.argmax(axis=1), scores)[scores >= min_score]
+
+
+def _zoomed(rgb: Rgb, zoom: float) -> Rgb:
+    # Averaging is slow at odd ratios, and only needed where interpolation would skip pixels.
+    method = cv2.INTER_AREA if zoom < 0.6 else cv2.INTER_LINEAR
+    size_px = [max(1, round(n * zoom)) for n in rgb.shape[1::-1]]
+    return np.asarray(cv2.resize(rgb, size_px, interpolation=method))
+
+
+def _tile_starts(length_px: int) -> list[int]:
+    spare_px = max(0, length_px - _WINDOW_PX)
+    count = 1 + math.ceil(spare_px / (_WINDOW_PX - _OVERLAP_PX))
+    return [round(start) for start in np.linspace(0, spare_px, count)]
+
+
+def _merge(whole: Detections, tiled: Detections, zoom: float) -> Detections:
+    """Tiles take parts of a close fruit, such as its calyx, for small fruit. Drop those."""
+    close = whole[(area(whole.boxes_px) * zoom**2 > 48**2) & (whole.scores > DEFAULT_MIN_SCORE)]
+    own_area = area(tiled.boxes_px)[:, None]
+    inside = intersection(tiled.boxes_px, close.boxes_px) > 0.9 * own_area
+    part = (inside & (own_area < 0.4 * area(close.boxes_px))).any(axis=1)
+    return Detections.join([whole, tiled[~part]])
+
+
+def _suppress(found: Detections) -> Detections:
+    """One box for each fruit, whatever its class."""
+    found = found[np.argsort(-found.scores, kind="stable")[: 2 * MAX_FRUIT]]
+    overlaps = iou(found.boxes_px, found.boxes_px) > _SAME_FRUIT_IOU
+    keep = np.ones(len(found), bool)
+    for i in range(len(found)):
+        if keep[i]:
+            keep[i + 1 :] &= ~overlaps[i, i + 1 :]
+    return found[keep][:MAX_FRUIT]

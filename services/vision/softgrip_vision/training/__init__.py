@@ -1,0 +1,1 @@
+"""Training and scoring of detectors. Only `network`, `loss` and `fit` need torch."""

@@ -1,0 +1,1 @@
+"""The softgrip client and the parts that every service shares."""

@@ -1,0 +1,1 @@
+"""The top of softgrip: command line and wiring. Heavy imports wait until they are needed."""
