@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: demo install test lint stubs
+
+demo: .venv/.server
+	$(BIN)/softgrip demo
+
+install: .venv/.dev
+
+test: lint
+	$(BIN)/pytest
+
+lint: .venv/.dev
+	.ci/install-tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	env buf lint
+	env buf format --diff --exit-code
+	rm -rf build/stubs && $(MAKE) --no-print-directory stubs OUT=build/stubs
+	diff -r -x __pycache__ -x __init__.py build/stubs/softgrip/v1 src/softgrip/v1
+
+OUT ?= src
+stubs: .venv/.dev
+	mkdir -p $(OUT)
+	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=$(OUT) --grpc_python_out=$(OUT) \
+		--mypy_out=quiet:$(OUT) --mypy_grpc_out=quiet:$(OUT) proto/softgrip/v1/*.proto
+
+# One stamp for each extra, so that the demo never waits for torch.
+.venv/.server .venv/.dev: .venv/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv

@@ -1,0 +1,1 @@
+"""Generated from proto/softgrip/v1 by `make stubs`."""
