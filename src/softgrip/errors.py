@@ -12,7 +12,11 @@ class InputError(SoftgripError, ValueError):
 
 
 class UnavailableError(SoftgripError):
-    """A part did not answer or is overloaded. Retrying may help."""
+    """A part did not answer. Retrying may help."""
+
+
+class OverloadedError(UnavailableError):
+    """A service has no room for the request just now."""
 
 
 class RefusedError(SoftgripError):

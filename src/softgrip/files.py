@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+import charset_normalizer
+
 from softgrip.errors import InputError
 
 MAX_FILE_BYTES = 64 * 2**20
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_bytes(path: Path, max_bytes: int = MAX_FILE_BYTES) -> bytes:
@@ -18,6 +21,9 @@ def read_bytes(path: Path, max_bytes: int = MAX_FILE_BYTES) -> bytes:
     return data
 
 
-def read_text(path: Path) -> str:
-    """A small UTF-8 file."""
-    return read_bytes(path, 2**20).decode("utf-8-sig", errors="replace")
+def read_text(path: Path, max_bytes: int = 2**20) -> str:
+    data = read_bytes(path, max_bytes)
+    text = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
+    if text is None:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252")
+    return str(text)

@@ -6,17 +6,20 @@
 A version is a hash of its files, so it never changes and means the same on every machine.
 """
 
+import functools
 import hashlib
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from softgrip.errors import InputError, SoftgripError
+
+T = TypeVar("T")
 
 SHIPPED = Path(__file__).parent / "shipped"
 
@@ -97,6 +100,21 @@ class ModelStore:
             active.write_text(version + "\n")
             active.replace(family / "ACTIVE")
         return read_model(family / version)
+
+
+class LoadedModels(Generic[T]):
+    """Models of one kind, ready to run. Follows the active version, and keeps the latest few."""
+
+    def __init__(self, store: ModelStore, kind: str, build: Callable[[Model], T]) -> None:
+        @functools.lru_cache(maxsize=4)
+        def load(folder: Path) -> tuple[Model, T]:
+            model = read_model(folder)
+            return model, build(model)
+
+        self._store, self._kind, self._load = store, kind, load
+
+    def get(self, name: str) -> tuple[Model, T]:
+        return self._load(self._store.locate(self._kind, name))
 
 
 def read_model(folder: Path) -> Model:

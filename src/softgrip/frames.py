@@ -1,0 +1,59 @@
+"""Builds a Frame from files, without decoding any picture."""
+
+from pathlib import Path
+
+from softgrip.calibration import read_camera
+from softgrip.errors import InputError
+from softgrip.files import read_bytes
+from softgrip.v1 import vision_pb2 as pb
+from softgrip.yolo import read_boxes
+
+MATURITIES = (pb.MATURITY_IMMATURE, pb.MATURITY_SEMI_MATURE, pb.MATURITY_MATURE)
+
+
+def load_frame(
+    image: Path | str,
+    *,
+    crop: str = "",
+    boxes: Path | str | None = None,
+    mm_per_px: float | None = None,
+    marker_mm: float | None = None,
+    camera: Path | str | None = None,
+    distance_mm: float | None = None,
+    depth: Path | str | None = None,
+    depth_scale_mm: float | None = None,
+    detector: str = "",
+    min_score: float | None = None,
+) -> pb.Frame:
+    """The arguments are those of `softgrip measure`. Give at most one scale."""
+    scales = {"mm-per-px": mm_per_px, "marker-mm": marker_mm, "distance-mm": distance_mm, "depth": depth}
+    if len(given := [name for name, value in scales.items() if value is not None]) > 1:
+        raise InputError(f"give one scale, not {' and '.join(given)}")
+    if (depth is None) != (depth_scale_mm is None):
+        raise InputError(
+            "depth and depth-scale-mm go together: the millimetres in one depth unit differ "
+            "between cameras, and are never assumed"
+        )
+    frame = pb.Frame(
+        image=pb.Image(encoded=read_bytes(Path(image))),
+        crop=crop,
+        camera=None if camera is None else read_camera(Path(camera)),
+        detector=detector,
+        min_score=min_score,
+    )
+    if mm_per_px is not None:
+        frame.mm_per_px = mm_per_px
+    elif marker_mm is not None:
+        frame.marker_mm = marker_mm
+    elif distance_mm is not None:
+        frame.distance_mm = distance_mm
+    elif depth is not None and depth_scale_mm is not None:
+        frame.depth.image.encoded = read_bytes(Path(depth))
+        frame.depth.scale_mm = depth_scale_mm
+    if boxes is not None:
+        frame.boxes.SetInParent()
+        for label, x, y, width, height, score in read_boxes(Path(boxes)):
+            frame.boxes.boxes.add(
+                maturity=MATURITIES[label], centre_x=x, centre_y=y, width=width, height=height, score=score
+            )
+    return frame

@@ -1,0 +1,48 @@
+"""What the gateway asks of a gripper, real or simulated."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from softgrip.errors import InputError, SoftgripError
+from softgrip.v1.command_pb2 import GripperProfile
+
+
+class GripperError(SoftgripError):
+    """The gripper did not answer, or reported a fault."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    time_s: float
+    width_mm: float
+    force_n: float | None  # per contact and not tared; None without a sensor
+    busy: bool  # a busy gripper ignores moves
+    stalled: bool  # the force setting ended the move short of its width
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """Go to a width, unless the force setting is reached first."""
+
+    width_mm: float
+    setting_n: float
+
+
+class Gripper(Protocol):
+    profile: GripperProfile
+
+    async def read(self) -> Reading: ...
+
+    async def move(self, move: Move) -> None: ...
+
+    async def halt(self) -> None:
+        """Stop the fingers where they are."""
+
+
+def load_profile(name: str) -> GripperProfile:
+    profiles = tomllib.loads((Path(__file__).parent / "data" / "grippers.toml").read_text())
+    if name not in profiles:
+        raise InputError(f"no gripper profile named {name!r}; known: {', '.join(profiles)}")
+    return GripperProfile(name=name, **profiles[name])

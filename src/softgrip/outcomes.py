@@ -1,0 +1,27 @@
+"""Refusals and pick states: the vocabulary that every part shares."""
+
+from typing import NamedTuple
+
+from softgrip.v1.command_pb2 import PICK_STATE_PICKED, PICK_STATE_REFUSED, PickResult, PickState
+from softgrip.v1.common_pb2 import Reason
+
+
+class Refusal(NamedTuple):
+    reason: Reason.ValueType
+    detail: str
+
+    def result(self, state: PickState.ValueType = PICK_STATE_REFUSED) -> PickResult:
+        return PickResult(state=state, reason=self.reason, detail=self.detail)
+
+
+def is_final(state: PickState.ValueType) -> bool:
+    return state >= PICK_STATE_PICKED
+
+
+def reason_name(reason: Reason.ValueType) -> str | None:
+    """REASON_TOO_WIDE as too_wide."""
+    return Reason.Name(reason).removeprefix("REASON_").lower() if reason else None
+
+
+def state_name(state: PickState.ValueType) -> str:
+    return PickState.Name(state).removeprefix("PICK_STATE_").lower()

@@ -1,0 +1,100 @@
+"""A file as rows of text cells. Empty rows are left out, and each row knows its line."""
+
+import csv
+import io
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree.ElementTree import ParseError
+
+import openpyxl
+
+from softgrip.errors import InputError
+from softgrip.files import read_bytes, read_text
+
+MAX_BYTES = 128 * 2**20
+MAX_ROWS = 2_000_000
+_SEPARATORS = "\t;|,"  # the comma last: beside any other, it is a decimal mark
+
+
+@dataclass(frozen=True)
+class Grid:
+    path: Path
+    lines: list[int]
+    rows: list[list[str]]
+
+    def column(self, index: int, start: int = 0, stop: int | None = None) -> list[str]:
+        return [row[index].strip() if index < len(row) else "" for row in self.rows[start:stop]]
+
+
+def read_grids(path: Path) -> list[Grid]:
+    """One grid for a text file; one for each sheet of a workbook that holds anything."""
+    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise InputError(f"{path}: save it as xlsx or CSV")
+    grids = _workbook(path) if path.suffix.lower() in (".xlsx", ".xlsm") else [_text(path)]
+    if not any(grid.rows for grid in grids):
+        raise InputError(f"{path} is empty")
+    return [grid for grid in grids if grid.rows]
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    """Text that a spreadsheet would run as a formula is written as text."""
+
+    def defused(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@") else cell
+
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([defused(cell) for cell in row] for row in rows)
+
+
+def _text(path: Path) -> Grid:
+    text = read_text(path, MAX_BYTES)
+    source = io.StringIO(text, newline=None)
+    reader = csv.reader(source, delimiter=_separator(text), skipinitialspace=True)
+    try:
+        return _gather(path, ((reader.line_num, row) for row in reader))
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}") from error
+
+
+def _separator(text: str) -> str:
+    """The one that splits the most lines alike."""
+    lines = [line for line in text[:50_000].splitlines() if line.strip()]
+
+    def agreement(separator: str) -> int:
+        widths = Counter(len(next(csv.reader([line], delimiter=separator))) for line in lines)
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    agreements = {separator: agreement(separator) for separator in _SEPARATORS}
+    if (best := max(agreements.values())) < min(2, len(lines)):
+        return " " if agreement(" ") > 1 else "\t"
+    return next(s for s in _SEPARATORS if agreements[s] >= 0.6 * best)
+
+
+def _workbook(path: Path) -> list[Grid]:
+    data = io.BytesIO(read_bytes(path, MAX_BYTES))
+    try:
+        with zipfile.ZipFile(data) as archive:
+            if sum(member.file_size for member in archive.infolist()) > 4 * MAX_BYTES:
+                raise InputError(f"{path} unpacks to over {4 * MAX_BYTES // 2**20} MiB")
+        grids = []
+        for sheet in openpyxl.load_workbook(data, read_only=True, data_only=True).worksheets:
+            sheet.reset_dimensions()  # some programs state them wrongly
+            rows = (["" if v is None else str(v) for v in row] for row in sheet.values)
+            grids.append(_gather(path, enumerate(rows, start=1)))
+        return grids
+    except (zipfile.BadZipFile, KeyError, ParseError, OSError) as error:
+        raise InputError(f"{path} is not an xlsx workbook") from error
+
+
+def _gather(path: Path, numbered: Iterable[tuple[int, list[str]]]) -> Grid:
+    grid = Grid(path, [], [])
+    for line, row in numbered:
+        if line > MAX_ROWS:
+            raise InputError(f"{path} has over {MAX_ROWS:,} rows")
+        if "".join(row).strip():
+            grid.lines.append(line)
+            grid.rows.append(row)
+    return grid

@@ -1,0 +1,49 @@
+"""Headers such as `Diameter (mm)` or `hardness_n`, and the units in them."""
+
+import re
+from typing import NamedTuple
+
+_GF_N = 0.00980665
+
+# For each of softgrip's own units, how many of it another unit holds. Texture analysers write
+# g and kg for the force of that mass.
+UNITS: dict[str, dict[str, float]] = {
+    "mm": {"mm": 1, "cm": 10, "m": 1000, "um": 0.001, "in": 25.4, "inch": 25.4},
+    "n": {
+        **{"n": 1, "newton": 1, "newtons": 1, "mn": 0.001, "cn": 0.01, "dan": 10, "kn": 1000},
+        **{"gf": _GF_N, "g": _GF_N, "kgf": 1000 * _GF_N, "kg": 1000 * _GF_N, "lbf": 4.448222},
+    },
+    "g": {"g": 1, "mg": 0.001, "kg": 1000},
+    "s": {"s": 1, "sec": 1, "secs": 1, "seconds": 1, "ms": 0.001, "min": 60},
+    "n_mm": {"n_mm": 1, "n_m": 0.001, "gf_mm": _GF_N, "g_mm": _GF_N},
+    "c": {"c": 1, "degc": 1},
+}
+_KNOWN = sorted({unit for units in UNITS.values() for unit in units}, key=len, reverse=True)
+
+
+class Heading(NamedTuple):
+    name: str
+    unit: str  # empty if none is stated
+
+    def __str__(self) -> str:
+        return "_".join(filter(None, self))
+
+
+def slug(text: str) -> str:
+    text = text.casefold().replace("\u03bc", "u")
+    text = text.replace("³", "3").replace("²", "2").replace("%", "percent")
+    return re.sub(r"[\W_]+", "_", text).strip("_")
+
+
+def parse_heading(text: str) -> Heading:
+    if bracketed := re.fullmatch(r"(.*\S)\s*[(\[](.+)[)\]]\W*", text.strip(), re.DOTALL):
+        return Heading(slug(bracketed[1]), slug(bracketed[2]))
+    name = slug(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text))
+    for unit in _KNOWN:
+        if name.endswith(f"_{unit}"):
+            return Heading(name.removesuffix(f"_{unit}").removesuffix("_in"), unit)
+    return Heading(name, "")
+
+
+def is_unit(cell: str) -> bool:
+    return slug(cell) in _KNOWN
