@@ -14,8 +14,8 @@ Vector = NDArray[np.float64]
 # For each maturity class, sRGB skins that are mixed at random.
 _SKINS = np.array(
     [
-        [(150, 185, 95), (195, 210, 150), (115, 155, 85), (205, 210, 175)],
-        [(215, 150, 160), (160, 65, 95), (225, 185, 175), (135, 70, 115)],
+        [(150, 185, 95), (195, 210, 150), (130, 160, 115), (220, 205, 185)],
+        [(210, 135, 160), (160, 65, 95), (175, 125, 165), (125, 70, 115)],
         [(85, 110, 165), (35, 40, 70), (125, 145, 190), (55, 60, 100)],
     ]
 )
@@ -41,11 +41,11 @@ class Scene:
 
 
 def random_berry(
-    rng: np.random.Generator, centre_mm: Vector, maturity: int, diameter_mm: float | None = None
+    rng: np.random.Generator, centre_mm: Vector, maturity: int, diameter_mm: float = 0, shape_ratio: float = 0
 ) -> Berry:
     axis = rng.normal(size=3)
     diameter_mm = diameter_mm or rng.uniform(13, 22)
-    thickness_mm = diameter_mm * rng.uniform(0.6, 0.85)
+    thickness_mm = diameter_mm * (shape_ratio or rng.uniform(0.6, 0.85))
     return Berry(centre_mm, axis / np.linalg.norm(axis), diameter_mm, thickness_mm, maturity)
 
 
@@ -119,9 +119,7 @@ def sensed_depth(
     noise = 0.9 * rng.standard_normal(shape) + 0.45 * mottle(rng, shape, shape[1] // 5)
     patches = mottle(rng, shape, shape[1] // 8)
     step_mm = cv2.morphologyEx(scene.depth_mm, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    holes = (patches < np.quantile(patches, hole_share)) | (
-        (step_mm > 5) & (rng.random(shape) < 0.5)
-    )
+    holes = (patches < np.quantile(patches, hole_share)) | ((step_mm > 5) & (rng.random(shape) < 0.5))
     return np.where(holes, 0, scene.depth_mm + noise_mm * noise).astype(np.float32)
 
 
@@ -136,7 +134,7 @@ def _bounding_box(berry: Berry, focal_px: float, size_px: tuple[int, int]) -> Ve
     dual = _spread(berry) - np.outer(berry.centre_mm, berry.centre_mm)
     middle = dual[:2, 2] / dual[2, 2]
     half = np.sqrt(middle**2 - np.diag(dual)[:2] / dual[2, 2])
-    return np.concatenate([middle - half, middle + half]) * focal_px + np.tile(size_px, 2) / 2
+    return np.asarray(np.concatenate([middle - half, middle + half]) * focal_px + np.tile(size_px, 2) / 2)
 
 
 def _trace(
@@ -169,9 +167,7 @@ def _trace(
     return rows[hit], columns[hit]
 
 
-def _shade(
-    rng: np.random.Generator, berry: Berry, normals: Vector, light: Vector, bloom: Pixels
-) -> Vector:
+def _shade(rng: np.random.Generator, berry: Berry, normals: Vector, light: Vector, bloom: Pixels) -> Vector:
     skin = rng.dirichlet([0.5] * 4) @ _SKINS[berry.maturity]
     colour = skin + rng.uniform(2, 13) * bloom[:, None]
     if berry.maturity == 1:  # the stem end turns last

@@ -1,0 +1,64 @@
+"""Streams one pick's samples to the relaxation service. The hold never waits for it."""
+
+import asyncio
+import logging
+from collections import deque
+
+import grpc
+
+from softgrip.v1.common_pb2 import Sample
+from softgrip.v1.relaxation_pb2 import ForecastOptions, ForecastRequest, ForecastResponse
+from softgrip.v1.relaxation_pb2_grpc import RelaxationServiceStub
+from softgrip_gateway.controller import LEAD_S, Controller, Forecast
+
+log = logging.getLogger(__name__)
+
+_HISTORY = 6000  # two minutes
+_INTERVAL_S = 0.05
+_ANSWER_S = 2.0
+_RETRY_S = 0.5
+
+
+class Forecasts:
+    def __init__(self, channel: grpc.aio.Channel, controller: Controller) -> None:
+        self._stub, self._controller = RelaxationServiceStub(channel), controller
+        self._history: deque[Sample] = deque(maxlen=_HISTORY)
+        self._unsent: deque[Sample] = deque(maxlen=_HISTORY)
+
+    def add(self, sample: Sample) -> None:
+        if not self._history or sample.time_s > self._history[-1].time_s:
+            self._history.append(sample)
+            self._unsent.append(sample)
+
+    async def run(self) -> None:
+        warned = False
+        while True:
+            try:
+                await self._stream()
+            except (grpc.RpcError, TimeoutError, asyncio.InvalidStateError):
+                if not warned:
+                    log.warning("no forecasts: holding by the sensor alone until they return")
+                warned = True
+            await asyncio.sleep(_RETRY_S)
+
+    async def _stream(self) -> None:
+        call = self._stub.Forecast()
+        request = ForecastRequest(options=ForecastOptions(ahead_s=[LEAD_S]))
+        self._unsent = self._history.copy()  # a new stream knows nothing
+        try:
+            while True:
+                request.samples.extend(self._unsent)
+                self._unsent.clear()
+                async with asyncio.timeout(_ANSWER_S):
+                    await call.write(request)
+                    response = await call.read()
+                if not isinstance(response, ForecastResponse):
+                    return
+                if response.model:
+                    self._controller.result.relaxation_model = response.model
+                if response.low_n:
+                    self._controller.forecast = Forecast(response.time_s, response.low_n[0])
+                request.Clear()
+                await asyncio.sleep(_INTERVAL_S)
+        finally:
+            call.cancel()

@@ -1,0 +1,122 @@
+"""The veto: every command, and every move on its way to the gripper, passes through here.
+
+Nothing here does I/O or reads a clock. Each comparison is written so that NaN fails it.
+"""
+
+import math
+from dataclasses import dataclass
+
+from softgrip.grippers import Move, Reading
+from softgrip.outcomes import Refusal
+from softgrip.v1 import common_pb2 as why
+from softgrip.v1.command_pb2 import GripOrder, GripperProfile, Stamp
+
+MAX_AHEAD_S = 60.0
+MIN_LEASE_S = 0.5
+MAX_STEP_MM = 0.6  # near the fruit; the next step waits for a fresh reading
+_SLACK = 1e-6  # for rounding in the sums that the picker and the controller also do
+
+
+@dataclass
+class Guard:
+    profile: GripperProfile
+    ceiling_n: float
+    epoch: int = 0
+    stopped: bool = False
+    stop_id: int = 0
+    sequence: int = 0
+    lease_s: float = 0.0  # zero while nobody holds the epoch
+    lease_expires_s: float = 0.0
+
+    def acquire(self, duration_s: float, now_s: float) -> Refusal | None:
+        if not MIN_LEASE_S <= duration_s <= MAX_AHEAD_S:
+            return Refusal(why.REASON_MALFORMED, f"a lease lasts {MIN_LEASE_S} to {MAX_AHEAD_S:g} s")
+        if now_s < self.lease_expires_s:
+            left_s = self.lease_expires_s - now_s
+            return Refusal(why.REASON_LEASE_HELD, f"another client has the lease for {left_s:.1f} s")
+        self.epoch, self.sequence = self.epoch + 1, 0
+        self.lease_s, self.lease_expires_s = duration_s, now_s + duration_s
+        return None
+
+    def renew(self, stamp: Stamp, now_s: float, *, surrender: bool = False) -> Refusal | None:
+        """A lease that has lapsed can be renewed, as long as nobody else has taken it."""
+        if refusal := self._check_stamp(stamp, now_s):
+            return refusal
+        if surrender:
+            self.lease_s = 0.0
+        self.lease_expires_s = now_s + self.lease_s
+        return None
+
+    def admit(self, stamp: Stamp, now_s: float) -> Refusal | None:
+        """Whether a grip or a release is the lease holder's, on time and new."""
+        if refusal := self._check_stamp(stamp, now_s):
+            return refusal
+        if not now_s < self.lease_expires_s:
+            return Refusal(why.REASON_NO_LEASE, "the lease has run out")
+        if stamp.sequence <= self.sequence:
+            detail = f"sequence {stamp.sequence} is not after {self.sequence}"
+            return Refusal(why.REASON_OUT_OF_ORDER, detail)
+        self.sequence = stamp.sequence
+        return None
+
+    def stop(self) -> None:
+        self.stopped, self.stop_id = True, self.stop_id + 1
+
+    def reset(self, stop_id: int) -> Refusal | None:
+        if stop_id != self.stop_id:
+            return Refusal(why.REASON_STOPPED, f"the latest stop is {self.stop_id}, not {stop_id}")
+        self.stopped = False
+        return None
+
+    def check_order(self, order: GripOrder) -> Refusal | None:
+        window, profile = order.window, self.profile
+        if self.stopped:
+            return Refusal(why.REASON_STOPPED, "the robot is stopped; reset it first")
+        if not (
+            0 < window.hold_min_n <= window.target_n <= window.setting_n
+            and 0 < window.limit_n < math.inf
+            and 0 < order.diameter_tolerance_mm <= order.diameter_mm / 2 < math.inf
+            and 0 < order.max_squeeze_mm <= order.diameter_mm / 3
+        ):
+            return Refusal(why.REASON_MALFORMED, "the order's forces or sizes are impossible")
+        if not profile.calibrated:
+            return Refusal(why.REASON_NOT_CALIBRATED, f"{profile.name} is not calibrated in newtons")
+        if not order.diameter_mm + order.diameter_tolerance_mm <= profile.stroke_mm:
+            return Refusal(why.REASON_TOO_WIDE, f"{profile.name} opens {profile.stroke_mm:g} mm")
+        return self._check_setting(order, window.setting_n)
+
+    def check_move(self, order: GripOrder, move: Move, reading: Reading) -> Refusal | None:
+        widest_mm = order.diameter_mm + order.diameter_tolerance_mm
+        narrowest_mm = order.diameter_mm - order.diameter_tolerance_mm - order.max_squeeze_mm
+        if not 0 <= move.width_mm <= self.profile.stroke_mm:
+            return Refusal(why.REASON_MALFORMED, "the move is outside the stroke")
+        if not move.width_mm >= reading.width_mm:  # closing
+            if self.stopped:
+                return Refusal(why.REASON_STOPPED, "the robot is stopped")
+            if move.width_mm < narrowest_mm - _SLACK:
+                return Refusal(why.REASON_OVER_LIMIT, "the move squeezes too deep")
+            # Without a sensor the gripper closes in one go, and only its setting ends the move.
+            step_mm = min(reading.width_mm, widest_mm) - move.width_mm
+            if self.profile.has_force_sensor and not step_mm <= MAX_STEP_MM + _SLACK:
+                return Refusal(why.REASON_OVER_LIMIT, "the move closes too fast")
+        return self._check_setting(order, move.setting_n)
+
+    def _check_setting(self, order: GripOrder, setting_n: float) -> Refusal | None:
+        # A gripper takes a setting under its floor, and then squeezes at the floor.
+        worst_n = max(setting_n, self.profile.floor_n) * (1 + self.profile.tolerance)
+        limit_n = min(order.window.limit_n, self.ceiling_n)
+        if not (worst_n <= limit_n + _SLACK and 0 < setting_n <= self.profile.max_n):
+            detail = f"the gripper could apply {worst_n:.2f} N; the limit is {limit_n:.2f} N"
+            return Refusal(why.REASON_OVER_LIMIT, detail)
+        return None
+
+    def _check_stamp(self, stamp: Stamp, now_s: float) -> Refusal | None:
+        if stamp.epoch != self.epoch or not self.lease_s:
+            return Refusal(why.REASON_NO_LEASE, f"epoch {stamp.epoch} does not hold the lease")
+        if not math.isfinite(stamp.deadline_s):
+            return Refusal(why.REASON_MALFORMED, "the deadline is not a number")
+        if stamp.deadline_s < now_s:
+            return Refusal(why.REASON_EXPIRED, f"it came {now_s - stamp.deadline_s:.2f} s late")
+        if stamp.deadline_s > now_s + MAX_AHEAD_S:
+            return Refusal(why.REASON_TOO_DISTANT, f"its deadline is over {MAX_AHEAD_S:g} s ahead")
+        return None

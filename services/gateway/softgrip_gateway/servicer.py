@@ -1,0 +1,20 @@
+"""The gateway's gRPC face, for a person at the robot."""
+
+import grpc
+
+from softgrip.v1 import gateway_pb2_grpc
+from softgrip.v1.gateway_pb2 import OverrideRequest, OverrideResponse
+from softgrip_gateway.gateway import Gateway
+
+
+class GatewayServicer(gateway_pb2_grpc.GatewayServiceServicer):
+    full_name = "softgrip.v1.GatewayService"
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+
+    def add_to(self, server: grpc.aio.Server) -> None:
+        gateway_pb2_grpc.add_GatewayServiceServicer_to_server(self, server)
+
+    async def Override(self, request: OverrideRequest, context: object) -> OverrideResponse:
+        return OverrideResponse(reply=await self._gateway.handle(request.command, local=True))

@@ -1,0 +1,109 @@
+"""A simulated gripper, with an arm that brings it a fruit for each grip and then pulls."""
+
+import random
+import time
+from collections.abc import Callable
+
+from softgrip.grippers import Move, Reading
+from softgrip.v1 import command_pb2 as pb
+from softgrip_sim.fruit import Fruit, grow
+
+_SPEED_MM_S = 100.0
+_BUSY_LAG_S = 0.01
+_STEP_S = 0.01
+_PULL_S = (0.3, 0.7)  # into the hold; the stem gives at the end
+_CARRY_G = 0.3
+
+
+class Rig:
+    """Has a real gripper's faults: a force floor and gain error, coarse steps, a noisy and offset
+    sensor, and deafness while busy."""
+
+    def __init__(
+        self,
+        profile: pb.GripperProfile,
+        *,
+        seed: int = 0,
+        noise_n: float = 0.1,
+        clock: Callable[[], float] = time.monotonic,
+        orchard: Callable[[str, float, random.Random], Fruit | None] = grow,
+    ) -> None:
+        self.profile = pb.GripperProfile(simulated=True)
+        self.profile.MergeFrom(profile)
+        self.fruit: Fruit | None = None
+        self.noise_n = noise_n
+        self._clock, self._orchard = clock, orchard
+        # Apart, so that the fruit does not depend on how often the sensor was read.
+        self._rng, self._noise = random.Random(seed), random.Random(seed + 1)
+        self._gain = 1 + self._rng.uniform(-1, 1) * profile.tolerance
+        self._offset_n = self._rng.uniform(-0.8, 0.8)
+        self._time_s = self._commanded_s = clock()
+        self._width_mm = self._goal_mm = min(35.0, profile.stroke_mm)
+        self._cap_n = profile.floor_n
+        self._stalled = False
+        self._held_s: float | None = None
+
+    def observe(self, order: pb.GripOrder, state: pb.PickState.ValueType) -> None:
+        """Play the arm's part."""
+        self._catch_up()
+        if state == pb.PICK_STATE_GRIPPING:
+            self.fruit = self._orchard(order.crop, order.diameter_mm, self._rng)
+            if self.fruit:  # an arm would not put closed fingers around a fruit
+                clear_mm = min(self.fruit.diameter_mm + 5, self.profile.stroke_mm)
+                self._width_mm = self._goal_mm = max(self._width_mm, clear_mm)
+        self._held_s = self._time_s if state == pb.PICK_STATE_HOLDING else None
+
+    async def read(self) -> Reading:
+        return self.reading()
+
+    async def move(self, move: Move) -> None:
+        self.command(move)
+
+    async def halt(self) -> None:
+        self._catch_up()
+        self._goal_mm = self._width_mm
+
+    def reading(self) -> Reading:
+        self._catch_up()
+        force_n = None
+        if self.profile.has_force_sensor:
+            true_n = self.fruit.force_n if self.fruit else 0.0
+            force_n = round(true_n + self._noise.gauss(self._offset_n, self.noise_n), 1)
+        busy = self._moving() and self._time_s > self._commanded_s + _BUSY_LAG_S
+        return Reading(self._time_s, round(self._width_mm, 1), force_n, busy, self._stalled)
+
+    def command(self, move: Move) -> None:
+        self._catch_up()
+        if not self._moving():
+            self._goal_mm, self._commanded_s = round(move.width_mm, 1), self._time_s
+            self._cap_n = max(move.setting_n, self.profile.floor_n) * self._gain
+            self._stalled = False
+
+    def _moving(self) -> bool:
+        return self._width_mm != self._goal_mm and not self._stalled
+
+    def _catch_up(self) -> None:
+        now_s = self._clock()
+        self._time_s = max(self._time_s, now_s - 10)  # after a long idle spell, all is at rest
+        while self._time_s < now_s:
+            dt_s = min(_STEP_S, now_s - self._time_s)
+            self._time_s = min(now_s, self._time_s + _STEP_S)
+            self._drive(_SPEED_MM_S * dt_s)
+            if self.fruit:
+                self.fruit.advance(dt_s, self._width_mm, self._pull_n(self.fruit))
+
+    def _drive(self, travel_mm: float) -> None:
+        if self._goal_mm > self._width_mm:
+            self._width_mm = min(self._goal_mm, self._width_mm + travel_mm)
+        elif self._goal_mm < self._width_mm:
+            # The motor keeps pushing after a stall, so the fruit creeps.
+            stall_mm = self.fruit.width_at(self._cap_n) if self.fruit else 0.0
+            free_mm = max(self._goal_mm, self._width_mm - travel_mm)
+            self._stalled = stall_mm > free_mm
+            self._width_mm = min(self._width_mm, max(free_mm, stall_mm))
+
+    def _pull_n(self, fruit: Fruit) -> float:
+        if self._held_s is None or self._goal_mm > self._width_mm:
+            return 0.0  # on the bush, or over the punnet
+        pulled = (self._time_s - self._held_s - _PULL_S[0]) / (_PULL_S[1] - _PULL_S[0])
+        return fruit.weight_n(_CARRY_G) + (pulled * fruit.detachment_n if 0 < pulled < 1 else 0.0)
