@@ -1,0 +1,136 @@
+"""From a frame to a pick for each fruit, planned or refused."""
+
+import uuid
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import grpc
+
+from softgrip.crops import Crop, load_crop
+from softgrip.errors import InputError, require_between
+from softgrip.outcomes import Refusal
+from softgrip.rpc.channel import calling
+from softgrip.v1 import common_pb2 as why
+from softgrip.v1.command_pb2 import PICK_STATE_PLANNED, GatewayStatus
+from softgrip.v1.hardness_pb2 import PredictRequest, PredictResponse, Specimen
+from softgrip.v1.hardness_pb2_grpc import HardnessServiceStub
+from softgrip.v1.picker_pb2 import POLICY_FIRM, POLICY_GENTLE, Pick, PlanRequest, Policy
+from softgrip.v1.vision_pb2 import MATURITY_MATURE, Fruit, MeasureRequest
+from softgrip.v1.vision_pb2_grpc import VisionServiceStub
+from softgrip_picker.window import plan_grip
+
+_DEFAULT_VALID_S = 60.0
+_MIN_VISIBLE_SHARE = 0.5
+_VISION_S = 40.0
+_HARDNESS_S = 10.0
+
+
+class Planner:
+    def __init__(self, vision: grpc.aio.Channel, hardness: grpc.aio.Channel, home: Path) -> None:
+        self._vision, self._hardness = VisionServiceStub(vision), HardnessServiceStub(hardness)
+        self._home = home
+
+    async def plan(self, request: PlanRequest, robot: GatewayStatus) -> list[Pick]:
+        crop = load_crop(request.frame.crop, self._home)
+        hold_s = request.hold_s if request.HasField("hold_s") else crop.hold_s
+        valid_s = request.valid_s if request.HasField("valid_s") else _DEFAULT_VALID_S
+        _validate(request, hold_s, valid_s)
+        now = datetime.now(UTC)
+        with calling("the vision service"):
+            seen = await self._vision.Measure(MeasureRequest(frame=request.frame), timeout=_VISION_S)
+        picks, wanted = [], []
+        for fruit in seen.fruits:
+            pick = Pick(
+                pick_id=uuid.uuid4().hex,
+                robot_id=request.robot_id,
+                fruit=fruit,
+                policy=request.policy or POLICY_GENTLE,
+                models=filter(None, [seen.model]),
+                simulated=robot.gripper.simulated,
+            )
+            pick.planned_at.FromDatetime(now)
+            pick.expires_at.FromDatetime(now + timedelta(seconds=valid_s))
+            picks.append(pick)
+            if refusal := _check_ripeness(fruit, crop, request) or _check_size(fruit, crop):
+                pick.result.CopyFrom(refusal.result())
+            else:
+                wanted.append(pick)
+        limits = await self._limits(wanted, request.hardness_model or crop.hardness_model)
+        for pick, limit in zip(wanted, limits, strict=True):
+            if isinstance(limit, Refusal):
+                pick.result.CopyFrom(limit.result())
+                continue
+            order, refusal = plan_grip(
+                crop,
+                pick.fruit.size,
+                robot.gripper,
+                limit_n=min(limit, crop.ceiling_n, robot.ceiling_n),
+                hold_s=hold_s,
+                firm=request.policy == POLICY_FIRM,
+            )
+            pick.order.CopyFrom(order)
+            pick.result.state = PICK_STATE_PLANNED
+            if refusal:
+                pick.result.CopyFrom(refusal.result())
+        return picks
+
+    async def _limits(self, picks: list[Pick], model: str | None) -> list[float | Refusal]:
+        """Each fruit's own limit. Notes the hardness and its model on the picks."""
+        if not model or not picks:
+            return [float("inf")] * len(picks)
+        specimens = [
+            Specimen(
+                diameter_mm=size.diameter_mm,
+                thickness_mm=size.thickness_mm,
+                diameter_sd_mm=size.diameter_sd_mm,
+                thickness_sd_mm=size.thickness_sd_mm,
+            )
+            for size in (pick.fruit.size for pick in picks)
+        ]
+        with calling("the hardness service"):
+            answer: PredictResponse = await self._hardness.Predict(
+                PredictRequest(model=model, specimens=specimens), timeout=_HARDNESS_S
+            )
+        for pick, prediction in zip(picks, answer.predictions, strict=True):
+            pick.models.append(answer.model)
+            if prediction.HasField("hardness_n"):
+                pick.hardness_n = prediction.hardness_n
+        return [Refusal(p.reason, p.detail) if p.reason else p.limit_n for p in answer.predictions]
+
+
+def _validate(request: PlanRequest, hold_s: float, valid_s: float) -> None:
+    require_between("hold_s", hold_s, 0, 600)
+    require_between("valid_s", valid_s, 0.1, 3600)
+    low = require_between("the maturity range's low end", request.maturity_range.low, 0, 1)
+    require_between("the maturity range's high end", request.maturity_range.high, low, 1)
+    if request.policy not in Policy.values():
+        raise InputError(f"there is no policy {request.policy}")
+
+
+def _check_ripeness(fruit: Fruit, crop: Crop, request: PlanRequest) -> Refusal | None:
+    if request.HasField("maturity_range"):
+        low, high = request.maturity_range.low, request.maturity_range.high
+    elif fruit.maturity != MATURITY_MATURE:
+        return Refusal(why.REASON_UNRIPE, "it is not ripe yet")
+    elif request.frame.HasField("boxes"):
+        return None  # the user's classes are trusted
+    else:
+        low, high = crop.ripe_from, 1.0
+    if low <= fruit.maturity_score <= high:
+        return None
+    detail = f"its colour scores {fruit.maturity_score:.2f}, outside {low:g} to {high:g}"
+    return Refusal(why.REASON_UNRIPE, detail)
+
+
+def _check_size(fruit: Fruit, crop: Crop) -> Refusal | None:
+    if not fruit.HasField("size"):
+        return Refusal(fruit.reason, fruit.detail)
+    if not crop.diameter_min_mm <= fruit.size.diameter_mm <= crop.diameter_max_mm:
+        detail = (
+            f"{fruit.size.diameter_mm:.1f} mm is outside {crop.diameter_min_mm:g} to "
+            f"{crop.diameter_max_mm:g} mm for a {crop.name}; check the scale"
+        )
+        return Refusal(why.REASON_SIZE_OUT_OF_RANGE, detail)
+    if fruit.visible_share < _MIN_VISIBLE_SHARE:
+        return Refusal(why.REASON_HIDDEN, f"only {fruit.visible_share:.0%} of it can be seen")
+    return None

@@ -1,0 +1,97 @@
+"""The picker's gRPC face. It keeps nothing between calls, so any replica serves any call."""
+
+import asyncio
+from datetime import UTC, datetime
+
+import grpc
+
+from softgrip.errors import InputError, RefusedError, require_between
+from softgrip.link import Link
+from softgrip.outcomes import Refusal, reason_name
+from softgrip.store import require_name
+from softgrip.v1 import picker_pb2 as pb
+from softgrip.v1 import picker_pb2_grpc
+from softgrip.v1.command_pb2 import PICK_STATE_REFUSED, Command, GatewayStatus, Signal
+from softgrip_picker.planner import Planner
+from softgrip_picker.records import Records
+
+_QUICK_S = 2.0
+_MOTION_S = 20.0  # longer than the gateway allows a grip to take
+_DEFAULT_LEASE_S = 5.0
+
+
+class PickerServicer(picker_pb2_grpc.PickerServiceServicer):
+    full_name = "softgrip.v1.PickerService"
+
+    def __init__(self, planner: Planner, link: Link, records: Records) -> None:
+        self._planner, self._link, self._records = planner, link, records
+
+    def add_to(self, server: grpc.aio.Server) -> None:
+        picker_pb2_grpc.add_PickerServiceServicer_to_server(self, server)
+
+    async def Plan(self, request: pb.PlanRequest, context: object) -> pb.PlanResponse:
+        robot = await self._ask(request.robot_id, Command(status=Signal()))
+        picks = await self._planner.plan(request, robot)
+        await asyncio.to_thread(self._records.add, picks)
+        return pb.PlanResponse(picks=picks)
+
+    async def Grip(self, request: pb.GripRequest, context: object) -> pb.GripResponse:
+        if not (request.stamp.epoch and request.stamp.sequence):
+            raise InputError("a Grip needs a stamp: the lease's epoch, a sequence and a deadline")
+        pick, refusal = await asyncio.to_thread(
+            self._records.claim, request.pick_id, request.stamp, datetime.now(UTC)
+        )
+        _raise_if(refusal)
+        if pick.result.state != PICK_STATE_REFUSED:
+            command = Command(pick_id=pick.pick_id, stamp=request.stamp, grip=pick.order)
+            await self._move(pick, command)  # a refused grip is a result
+        return pb.GripResponse(pick=pick)
+
+    async def Release(self, request: pb.ReleaseRequest, context: object) -> pb.ReleaseResponse:
+        pick = await asyncio.to_thread(self._records.get, request.pick_id)
+        if pick.result.state != PICK_STATE_REFUSED:
+            command = Command(pick_id=pick.pick_id, stamp=request.stamp, release=Signal())
+            _raise_if(await self._move(pick, command))
+        return pb.ReleaseResponse(pick=pick)
+
+    async def Stop(self, request: pb.StopRequest, context: object) -> pb.StopResponse:
+        return pb.StopResponse(status=await self._ask(request.robot_id, Command(stop=Signal())))
+
+    async def Reset(self, request: pb.ResetRequest, context: object) -> pb.ResetResponse:
+        command = Command(reset_stop_id=request.stop_id)
+        return pb.ResetResponse(status=await self._ask(request.robot_id, command))
+
+    async def AcquireLease(self, request: pb.AcquireLeaseRequest, context: object) -> pb.AcquireLeaseResponse:
+        duration_s = request.duration_s if request.HasField("duration_s") else _DEFAULT_LEASE_S
+        command = Command(acquire_s=require_between("duration_s", duration_s, 0.5, 60))
+        return pb.AcquireLeaseResponse(status=await self._ask(request.robot_id, command))
+
+    async def RenewLease(self, request: pb.RenewLeaseRequest, context: object) -> pb.RenewLeaseResponse:
+        command = Command(stamp=request.stamp)
+        (command.surrender if request.surrender else command.renew).SetInParent()
+        return pb.RenewLeaseResponse(status=await self._ask(request.robot_id, command))
+
+    async def GetStatus(self, request: pb.GetStatusRequest, context: object) -> pb.GetStatusResponse:
+        command = Command(status=Signal())
+        return pb.GetStatusResponse(status=await self._ask(request.robot_id, command))
+
+    async def GetPick(self, request: pb.GetPickRequest, context: object) -> pb.GetPickResponse:
+        return pb.GetPickResponse(pick=await asyncio.to_thread(self._records.get, request.pick_id))
+
+    async def _ask(self, robot_id: str, command: Command) -> GatewayStatus:
+        reply = await self._link.send(require_name("robot_id", robot_id), command, _QUICK_S)
+        _raise_if(Refusal(reply.refusal, reply.detail))
+        return reply.status
+
+    async def _move(self, pick: pb.Pick, command: Command) -> Refusal:
+        """Send a grip or a release, and note its result on `pick` and in the records."""
+        reply = await self._link.send(pick.robot_id, command, _MOTION_S)
+        if reply.HasField("result"):
+            pick.result.CopyFrom(reply.result)
+            await asyncio.to_thread(self._records.advance, pick.robot_id, pick.pick_id, reply.result)
+        return Refusal(reply.refusal, reply.detail)
+
+
+def _raise_if(refusal: Refusal | None) -> None:
+    if refusal and refusal.reason:
+        raise RefusedError(f"{reason_name(refusal.reason)}: {refusal.detail}")

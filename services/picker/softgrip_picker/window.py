@@ -1,0 +1,68 @@
+"""The force window: enough to hold the fruit, never enough to hurt it."""
+
+import math
+
+from softgrip.crops import Crop
+from softgrip.outcomes import Refusal
+from softgrip.v1 import common_pb2 as why
+from softgrip.v1.command_pb2 import ForceWindow, GripOrder, GripperProfile
+from softgrip.v1.vision_pb2 import Size
+
+SLIP_MARGIN = 1.25
+_HEADROOM = 1.1  # for the sensor's noise and the gripper's coarse steps
+_CAUTION_SD = 2.0
+_GRAVITY_M_S2 = 9.81
+
+
+def hold_min_n(crop: Crop, size: Size) -> float:
+    """Two contacts must detach and carry the heaviest fruit that the measurement allows."""
+    diameter_mm = size.diameter_mm + _CAUTION_SD * size.diameter_sd_mm
+    thickness_mm = size.thickness_mm + _CAUTION_SD * size.thickness_sd_mm
+    mass_kg = crop.density_g_cm3 * math.pi / 6 * diameter_mm**2 * thickness_mm / 1e6
+    load_n = crop.detachment_n + mass_kg * _GRAVITY_M_S2 * (1 + crop.carry_acceleration_g)
+    return SLIP_MARGIN * load_n / (2 * crop.friction)
+
+
+def plan_grip(
+    crop: Crop, size: Size, gripper: GripperProfile, *, limit_n: float, hold_s: float, firm: bool
+) -> tuple[GripOrder, Refusal | None]:
+    """The order, and why it must not be sent if it must not."""
+    window = ForceWindow(hold_min_n=hold_min_n(crop, size), limit_n=limit_n)
+    order = GripOrder(
+        crop=crop.name,
+        window=window,
+        diameter_mm=size.diameter_mm,
+        diameter_tolerance_mm=size.diameter_mm
+        * min(0.35, max(0.2, 3 * size.diameter_sd_mm / size.diameter_mm)),
+        max_squeeze_mm=crop.max_squeeze_share * size.diameter_mm,
+        hold_s=hold_s,
+    )
+    # Rounded down to a gripper's 0.1 N steps, so that no driver rounds it up.
+    highest_n = math.floor(10 * min(limit_n / (1 + gripper.tolerance), gripper.max_n)) / 10
+    # With no sensor to check it, the setting has to hold even at the bottom of the tolerance.
+    lowest_n = window.hold_min_n / (1 if gripper.has_force_sensor else 1 - gripper.tolerance)
+    if refusal := _obstacle(order, gripper, lowest_n, highest_n):
+        return order, refusal
+    if gripper.has_force_sensor:  # held at a fixed width, where the force relaxes
+        relaxed = crop.relaxation_share * hold_s / (hold_s + crop.relaxation_time_s)
+        lowest_n *= max(_HEADROOM / (1 - relaxed), 1 / (1 - gripper.tolerance))
+    order.window.target_n = highest_n if firm else min(highest_n, math.ceil(10 * lowest_n) / 10)
+    order.window.setting_n = max(order.window.target_n, gripper.floor_n)
+    return order, None
+
+
+def _obstacle(order: GripOrder, gripper: GripperProfile, lowest_n: float, highest_n: float) -> Refusal | None:
+    name, limit_n = gripper.name, order.window.limit_n
+    if gripper.floor_n > highest_n:
+        weakest_n = gripper.floor_n * (1 + gripper.tolerance)
+        detail = f"{name}'s weakest grip may be {weakest_n:.1f} N; the limit is {limit_n:.1f} N"
+        return Refusal(why.REASON_FLOOR_TOO_HIGH, detail)
+    if lowest_n > highest_n:
+        detail = f"holding needs a setting of {lowest_n:.1f} N; the limit allows {highest_n:.1f} N"
+        return Refusal(why.REASON_EMPTY_WINDOW, detail)
+    if (needed_mm := order.diameter_mm + order.diameter_tolerance_mm) > gripper.stroke_mm:
+        detail = f"it needs {needed_mm:.1f} mm; {name} opens {gripper.stroke_mm:g} mm"
+        return Refusal(why.REASON_TOO_WIDE, detail)
+    if not gripper.calibrated:
+        return Refusal(why.REASON_NOT_CALIBRATED, f"{name} is set in percent, not in newtons")
+    return None
