@@ -49,4 +49,4 @@ def iou(a: Floats, b: Floats) -> Floats:
 def from_centres(relative: Floats, width_px: int, height_px: int) -> Floats:
     """From YOLO's cx, cy, w, h, each a share of the frame."""
     centres, halves = relative[:, :2], relative[:, 2:] / 2
-    return np.hstack([centres - halves, centres + halves]) * np.tile([width_px, height_px], 2)
+    return np.asarray(np.hstack([centres - halves, centres + halves]) * np.tile([width_px, height_px], 2))

@@ -18,10 +18,10 @@ STRIDE_PX = 8
 DEFAULT_MIN_SCORE = 0.35
 MAX_FRUIT = 1000
 
-_WINDOW_PX = 512  # the most that the network sees at once
-_OVERLAP_PX = 96
+_WINDOW_PX = 416  # the most that the network sees at once
+_OVERLAP_PX = 80
 _TILE_FROM_PX = 1000
-_TILED_PX = 2176  # five tiles across
+_TILED_PX = 2096  # six tiles across
 _SAME_FRUIT_IOU = 0.5
 
 
@@ -41,7 +41,7 @@ class Detector:
         return _suppress(found[area(found.boxes_px) > 4])
 
     def _tiles(self, rgb: Rgb, min_score: float) -> Detections:
-        zoom = min(0.8, _TILED_PX / max(rgb.shape))
+        zoom = finest_zoom(max(rgb.shape))
         rgb = _zoomed(rgb, zoom)
         height, width, _ = rgb.shape
         parts = []
@@ -72,6 +72,13 @@ class Detector:
         return Detections(boxes_px, maturity.argmax(axis=1), scores)[scores >= min_score]
 
 
+def finest_zoom(side_px: int) -> float:
+    """The scale at which the network sees the most detail of a frame with that longer side."""
+    if side_px < _TILE_FROM_PX:
+        return min(1.0, _WINDOW_PX / side_px)
+    return min(_WINDOW_PX / 640, _TILED_PX / side_px)
+
+
 def _zoomed(rgb: Rgb, zoom: float) -> Rgb:
     # Averaging is slow at odd ratios, and only needed where interpolation would skip pixels.
     method = cv2.INTER_AREA if zoom < 0.6 else cv2.INTER_LINEAR
@@ -91,7 +98,7 @@ def _merge(whole: Detections, tiled: Detections, zoom: float) -> Detections:
     own_area = area(tiled.boxes_px)[:, None]
     inside = intersection(tiled.boxes_px, close.boxes_px) > 0.9 * own_area
     part = (inside & (own_area < 0.4 * area(close.boxes_px))).any(axis=1)
-    return Detections.join([whole, tiled[~part]])
+    return Detections.join([whole, tiled[np.flatnonzero(~part)]])
 
 
 def _suppress(found: Detections) -> Detections:

@@ -12,7 +12,7 @@ from softgrip_vision.detector import STRIDE_PX
 from softgrip_vision.training.augment import CROP_PX, Crop
 
 _CORE = 0.4  # of a fruit's radius: the cells that answer for it
-_BLAME_CAP = 0.35
+_BLAME_CAP = 0.55
 
 
 class Targets(NamedTuple):

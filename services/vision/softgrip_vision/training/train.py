@@ -54,7 +54,9 @@ def train(
         "seed": recipe.seed,
         "photos": len(photos),
         "rendered": len(rendered),
-        "data": _digest([(p.fingerprint, p.truth.boxes_px.tolist(), p.truth.maturity.tolist()) for p in photos]),
+        "data": _digest(
+            [(p.fingerprint, p.truth.boxes_px.tolist(), p.truth.maturity.tolist()) for p in photos]
+        ),
     }
     checkpoint = checkpoints / f"{recipe.name}-{_digest(config)}.safetensors"
     crops = Augmenter(photos, rendered)

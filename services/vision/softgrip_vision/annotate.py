@@ -1,0 +1,53 @@
+"""Draws what vision saw, so that a grower can see why a size is wrong."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw
+
+from softgrip.errors import InputError
+from softgrip.v1 import vision_pb2 as pb
+from softgrip_vision.images import colour_of
+
+_SIDE_PX = 900
+_COLOURS = {
+    pb.MATURITY_IMMATURE: (170, 255, 120),
+    pb.MATURITY_SEMI_MATURE: (255, 150, 190),
+    pb.MATURITY_MATURE: (110, 210, 255),
+}
+
+
+def annotate(frame: pb.Frame, fruits: Sequence[pb.Fruit]) -> Image.Image:
+    """Each outline in its class's colour, with the fruit's number and diameter."""
+    image = Image.fromarray(colour_of(frame.image))
+    zoom = min(max(_SIDE_PX, max(image.size)), 2 * _SIDE_PX) / max(image.size)
+    canvas = np.array(image.resize((max(1, round(image.width * zoom)), max(1, round(image.height * zoom)))))
+    for fruit in fruits:
+        o = fruit.outline
+        centre, axes = (
+            (o.centre_x_px * zoom - 0.5, o.centre_y_px * zoom - 0.5),
+            (o.major_px * zoom, o.minor_px * zoom),
+        )
+        cv2.ellipse(canvas, (centre, axes, o.angle_deg), _COLOURS[fruit.maturity], 2, cv2.LINE_AA)
+    image = Image.fromarray(canvas)
+    for number, fruit in enumerate(fruits, start=1):
+        size = f"\n{fruit.size.diameter_mm:.1f} mm" if fruit.HasField("size") else ""
+        ImageDraw.Draw(image).multiline_text(
+            (fruit.outline.centre_x_px * zoom, fruit.outline.centre_y_px * zoom),
+            f"{number}{size}",
+            fill="white",
+            anchor="mm",
+            align="center",
+            stroke_width=2,
+            stroke_fill="black",
+            font_size=min(22, max(11, fruit.outline.minor_px * zoom / 4.5)),
+        )
+    return image
+
+
+def save_annotated(path: Path, frame: pb.Frame, fruits: Sequence[pb.Fruit]) -> None:
+    if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise InputError(f"{path} must end in .png or .jpg")
+    annotate(frame, fruits).save(path)

@@ -1,0 +1,100 @@
+"""Colour change between a reference and samples: whole fruit, or pieces on a scanner."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from softgrip.errors import InputError, require_between
+from softgrip.files import read_bytes
+from softgrip.frames import load_frame
+from softgrip.tables.grid import read_grids
+from softgrip.tables.numbers import decimal_marks, to_numbers
+from softgrip_vision import colour
+from softgrip_vision.boxes import Floats
+from softgrip_vision.eye import Eye
+from softgrip_vision.images import Rgb, decode_rgb
+
+Row = dict[str, Any]
+
+_SIDE_PX = 800
+_MIN_CONTRAST = 6.0  # in Lab units, between a piece and the ground
+
+
+class Colorimeter:
+    """With a crop it averages the fruit that the detector finds; without, whatever is not ground."""
+
+    def __init__(self, eye: Eye, crop: str | None, white: str) -> None:
+        self._eye, self._crop, self._white = eye, crop, white
+
+    def compare(self, reference: str, samples: Sequence[str]) -> tuple[list[float], list[Row]]:
+        origin, rows = self.read(reference), []
+        for sample in samples:
+            lab = self.read(sample)
+            named = dict(zip(("lab_l", "lab_a", "lab_b"), lab.tolist(), strict=True))
+            rows.append(
+                {"sample": Path(sample).name, **named, "delta_e94": float(colour.delta_e94(origin, lab))}
+            )
+        return origin.tolist(), rows
+
+    def read(self, source: str) -> Floats:
+        if re.fullmatch(r"\d+(\.\d+)?(, *-?\d+(\.\d+)?){2}", source):
+            lab = np.array(source.split(","), float)
+            require_between("L*", lab[0], 0, 100)
+            return lab
+        if self._crop is None:
+            lab = _pieces(decode_rgb(read_bytes(Path(source)), source), source)
+        elif fruits := self._eye.look(load_frame(source, crop=self._crop)).fruits:
+            lab = np.mean([fruit.lab for fruit in fruits], axis=0)
+        else:
+            raise InputError(f"{source} shows no {self._crop}")
+        return colour.relative_to(lab, self._white)
+
+
+def _pieces(rgb: Rgb, name: str) -> Floats:
+    """The border shows the ground. A picture that is all one colour is all sample."""
+    step = max(rgb.shape) // _SIDE_PX + 1
+    lab = colour.to_lab(rgb[::step, ::step])
+    smooth = cv2.medianBlur(lab.astype(np.float32), 5)
+    border = np.concatenate([smooth[0], smooth[-1], smooth[:, 0], smooth[:, -1]])
+    ground = np.median(border, axis=0)
+    unevenness = np.quantile(np.linalg.norm(border - ground, axis=1), 0.75)
+    if unevenness > 2 * _MIN_CONTRAST:
+        raise InputError(f"{name} has no plain ground around its pieces; for fruit on a plant, give --crop")
+    contrast = np.linalg.norm(smooth - ground, axis=-1)
+    # Half of the pieces' own contrast leaves out their shadows.
+    apart = contrast > max(_MIN_CONTRAST, 3 * unevenness)
+    apart &= contrast > 0.5 * np.quantile(contrast[apart], 0.75) if apart.any() else False
+    inner = cv2.erode(apart.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
+    pixels = lab[inner] if inner.mean() > 0.001 else lab.reshape(-1, 3)
+    mean: Floats = colour.without_glare(pixels).mean(axis=0)
+    return mean
+
+
+def join(rows: Sequence[Row], path: Path) -> list[Row]:
+    """Put each sample's process settings beside its colour, which makes a table to train on."""
+    grid = read_grids(path)[0]
+    names = ([cell.strip().lower() for cell in row] for row in grid.rows[:50])
+    if not (
+        found := next(((i, row.index("sample")) for i, row in enumerate(names) if "sample" in row), None)
+    ):
+        raise InputError(f"{path} needs a column named sample, with each picture's file name")
+    top, key = found
+    samples = [cell.lower() for cell in grid.column(key, top + 1)]
+    marks = decimal_marks(cell for row in grid.rows[top + 1 :] for cell in row)
+    settings: dict[str, list[Any]] = {}
+    for i, title in enumerate(grid.rows[top]):
+        if i != key and title.strip():
+            cells = grid.column(i, top + 1)
+            values = to_numbers(cells, marks, grid.lines[top + 1 :])
+            settings[title.strip()] = values.tolist() if np.isfinite(values).all() else cells
+    joined = []
+    for row in rows:
+        name = row["sample"].lower()
+        if len(at := [i for i, cell in enumerate(samples) if cell in (name, Path(name).stem)]) != 1:
+            raise InputError(f"{path} has {len(at)} rows for {row['sample']}")
+        joined.append({"sample": row["sample"], **{k: v[at[0]] for k, v in settings.items()}, **row})
+    return joined

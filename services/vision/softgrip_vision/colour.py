@@ -1,0 +1,72 @@
+"""CIELAB, colour differences, and how ripe a skin looks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from softgrip_vision.boxes import Floats
+
+# The white that Lab is relative to. The rehydration study's stated white is D65 at 10 degrees.
+WHITES = {"d65-2": (0.95047, 1.0, 1.08883), "d65-10": (0.94811, 1.0, 1.0732)}
+
+_SRGB_TO_XYZ = np.array(
+    [[0.4124564, 0.3575761, 0.1804375], [0.2126729, 0.7151522, 0.0721750], [0.0193339, 0.1191920, 0.9503041]]
+)
+_LEVELS = np.arange(256) / 255
+_LINEAR = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)
+_LIGHTNESS_WEIGHT = 0.25  # shade changes L* far more than ripening does
+
+
+def to_lab(srgb: NDArray[np.uint8]) -> Floats:
+    """Relative to sRGB's own white, D65 for the 2 degree observer."""
+    return _lab_of(_LINEAR[srgb] @ _SRGB_TO_XYZ.T / WHITES["d65-2"])
+
+
+def relative_to(lab: Floats, white: str) -> Floats:
+    """The same XYZ against another white."""
+    f = (lab[0] + 16) / 116 + np.array([lab[1] / 500, 0, -lab[2] / 200])
+    xyz = np.where(f > 6 / 29, f**3, (f - 4 / 29) * 108 / 841) * WHITES["d65-2"]
+    return _lab_of(xyz / WHITES[white])
+
+
+def _lab_of(xyz: Floats) -> Floats:
+    x, y, z = np.moveaxis(np.where(xyz > 216 / 24389, np.cbrt(xyz), xyz * 841 / 108 + 4 / 29), -1, 0)
+    return np.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)], axis=-1)
+
+
+def to_lch(lab: Floats) -> Floats:
+    lightness, a, b = np.moveaxis(lab, -1, 0)
+    return np.stack([lightness, np.hypot(a, b), np.degrees(np.arctan2(b, a)) % 360], axis=-1)
+
+
+def delta_e94(reference: ArrayLike, sample: ArrayLike) -> Floats:
+    """CIE 1994 with the graphic-arts constants. It is not symmetric: the reference sets the weights."""
+    first, second = np.asarray(reference, float), np.asarray(sample, float)
+    chroma = to_lch(first)[..., 1]
+    step, chroma_step = first - second, chroma - to_lch(second)[..., 1]
+    hue_step_squared = np.maximum(0, step[..., 1] ** 2 + step[..., 2] ** 2 - chroma_step**2)
+    difference: Floats = np.sqrt(
+        step[..., 0] ** 2
+        + (chroma_step / (1 + 0.045 * chroma)) ** 2
+        + hue_step_squared / (1 + 0.015 * chroma) ** 2
+    )
+    return difference
+
+
+def without_glare(lab: Floats) -> Floats:
+    """The skin among these pixels: neither the highlights nor the dark of a calyx."""
+    darkest, low, middle = np.quantile(lab[:, 0], [0.1, 0.25, 0.5])
+    # Glare only brightens, so the spread is judged from the darker half.
+    return np.asarray(lab[(lab[:, 0] >= darkest) & (lab[:, 0] <= middle + 2 * (middle - low) + 1)])
+
+
+def maturity_score(skin_lab: Floats, path: Sequence[Sequence[float]]) -> float:
+    """The mean place of the pixels along a crop's ripening path, from 0 to 1."""
+    weight = np.array([_LIGHTNESS_WEIGHT, 1, 1])
+    scores, stages = np.asarray(path)[:, 0], np.asarray(path)[:, 1:] * weight
+    legs, offsets = np.diff(stages, axis=0), (skin_lab * weight)[:, None] - stages[:-1]
+    along = ((offsets * legs).sum(axis=-1) / (legs**2).sum(axis=-1).clip(1e-9)).clip(0, 1)
+    nearest = ((offsets - along[..., None] * legs) ** 2).sum(axis=-1).argmin(axis=1)
+    progress = along[np.arange(len(along)), nearest]
+    return float(np.mean(scores[nearest] + progress * np.diff(scores)[nearest]).clip(0, 1))

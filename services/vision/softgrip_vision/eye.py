@@ -1,0 +1,63 @@
+"""The whole of vision for one frame, with no transport around it."""
+
+from pathlib import Path
+
+import numpy as np
+
+from softgrip.crops import Crop, load_crop
+from softgrip.errors import InputError, require_between
+from softgrip.frames import MATURITIES
+from softgrip.store import LoadedModels, ModelStore
+from softgrip.v1 import vision_pb2 as pb
+from softgrip_vision.boxes import Detections, from_centres
+from softgrip_vision.detector import DEFAULT_MIN_SCORE, MAX_FRUIT, Detector
+from softgrip_vision.images import Rgb, colour_of
+from softgrip_vision.measure import measure, scale_of
+
+
+class Eye:
+    def __init__(self, store: ModelStore, home: Path | None = None) -> None:
+        self._home = home
+        self._detectors = LoadedModels(store, "vision", lambda m: Detector(m.files["detector.onnx"]))
+
+    def look(self, frame: pb.Frame) -> pb.MeasureResponse:
+        crop = load_crop(frame.crop, self._home)
+        min_score = frame.min_score if frame.HasField("min_score") else None
+        require_between("the least score", min_score or 0, 0, 1)
+        rgb = colour_of(frame.image)
+        scale = scale_of(frame, rgb)
+        if frame.HasField("boxes"):
+            model, found = "", _given(frame.boxes, rgb)
+            found = found[found.scores >= (min_score or 0)]
+        else:
+            model, detector = self.detector(frame.detector, crop)
+            found = detector.detect(rgb, DEFAULT_MIN_SCORE if min_score is None else min_score)
+            if len(found) and not np.ptp(rgb[::4, ::4], axis=-1).any():
+                raise InputError("the image has no colour, so ripeness cannot be judged")
+        return pb.MeasureResponse(fruits=measure(rgb, found, crop, scale), model=model)
+
+    def detector(self, name: str, crop: Crop) -> tuple[str, Detector]:
+        """The named detector, or else the crop's own, and its version."""
+        model, detector = self._detectors.get(name or crop.detector)
+        if (trained_for := model.manifest.config["crop"]) != crop.name and name:
+            raise InputError(f"detector {name!r} finds {trained_for}, not {crop.name}")
+        return model.ref, detector
+
+
+def _given(boxes: pb.Boxes, rgb: Rgb) -> Detections:
+    if len(boxes.boxes) > MAX_FRUIT:
+        raise InputError(f"{len(boxes.boxes)} boxes are too many: the limit is {MAX_FRUIT}")
+    rows = np.reshape(
+        [
+            (b.centre_x, b.centre_y, b.width, b.height, b.score if b.HasField("score") else 1)
+            for b in boxes.boxes
+        ],
+        (-1, 5),
+    ).astype(float)
+    for number, (box, row) in enumerate(zip(boxes.boxes, rows, strict=True), start=1):
+        if box.maturity not in MATURITIES or not ((row >= 0) & (row <= 1)).all():
+            raise InputError(f"box {number} needs a maturity, and numbers from 0 to 1")
+        if (row[2:4] * rgb.shape[1::-1]).min() < 1:
+            raise InputError(f"box {number} is less than a pixel across")
+    maturity = np.array([MATURITIES.index(box.maturity) for box in boxes.boxes], int)
+    return Detections(from_centres(rows[:, :4], *rgb.shape[1::-1]), maturity, rows[:, 4])
