@@ -1,0 +1,60 @@
+"""Publishes a hardness model with a card that says what it can be trusted for."""
+
+from softgrip.store import Model, ModelStore
+from softgrip_hardness.model import SAFETY_FACTOR, HardnessModel
+from softgrip_hardness.train import Trained
+
+_BOUNDS = {
+    "conformal": "It is conformal: it assumes no distribution, only that new fruit is like this fruit.",
+    "student_t": "There are too few rows for a distribution-free bound at that risk, so this is a "
+    "Student-t bound: it assumes a distribution, namely that log residuals are normal.",
+}
+
+
+def publish(store: ModelStore, name: str, trained: Trained, source: str) -> Model:
+    files, config = trained.model.to_store()
+    card = _card(name, trained, source)
+    return store.publish("hardness", name, files, config=config, metrics=trained.metrics, card=card)
+
+
+def limit_sentence(model: HardnessModel) -> str:
+    return (
+        f"The limit is the lesser of hardness / {SAFETY_FACTOR} and {model.bound_factor:.3f} × hardness, "
+        f"the lower bound on rupture at a risk of {100 * model.risk:g} %. {_BOUNDS[model.bound_method]}"
+    )
+
+
+def _card(name: str, trained: Trained, source: str) -> str:
+    model, metrics = trained
+    candidates = "\n".join(
+        f"| {kind} | {each['rmse_n']:.3f} | {each['mape_percent']:.2f} |"
+        for kind, each in metrics["candidates"].items()
+    )
+    ranges = "\n".join(f"| {f} | {low:.3g} | {high:.3g} |" for f, (low, high) in model.ranges.items())
+    return f"""# Hardness model `{name}`
+
+Rupture force from {", ".join(model.features)}, for one cultivar and site.
+
+## Data
+
+{metrics["rows"]} rows of {source}
+
+## Model: {metrics["kind"]}
+
+{metrics["why"]}
+Each row is scored by a model, and a search, that never saw it.
+
+| Candidate | RMSE, N | MAPE, % |
+|---|---|---|
+{candidates}
+
+## Limit
+
+{limit_sentence(model)}
+
+Fruit outside these ranges gets a reason and no limit.
+
+| Feature | From | To |
+|---|---|---|
+{ranges}
+"""

@@ -1,0 +1,102 @@
+"""The published comparison, under nested cross-validation and beside plain baselines."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.stats import spearmanr
+from sklearn.base import clone
+from sklearn.dummy import DummyRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, WhiteKernel
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from softgrip_hardness.chimp import Floats
+from softgrip_hardness.rbf import ChimpRBF, RBFNetwork
+from softgrip_hardness.rivals import BPNetwork, ChimpBP, ChimpForest, Forest
+from softgrip_hardness.table import TARGET
+from softgrip_hardness.validation import Dataset, Rows, scores
+
+_GAUSSIAN_PROCESS = "Gaussian process"
+_GAUSSIAN_PROCESS_ROWS = 500  # its cost is cubic
+
+
+@dataclass(frozen=True)
+class Comparison:
+    data: Dataset
+    folds: int
+    predicted_n: dict[str, Floats]  # held out
+    convergence: dict[str, Floats]  # the search's own best RMSE, averaged over the folds
+
+    def summary(self) -> dict[str, Any]:
+        data = self.data
+        size_name = "diameter_mm" if "diameter_mm" in data.names else data.names[0]
+        sizes = data.columns[size_name]
+        cuts = np.quantile(sizes, [1 / 3, 2 / 3])
+        classes = {
+            label: members
+            for k, label in enumerate(("small", "medium", "large"))
+            if (members := np.digitize(sizes, cuts) == k).any()
+        }
+        return {
+            "rows": len(sizes),
+            "features": data.names,
+            "folds": self.folds,
+            "size_classes": {"feature": size_name, "cuts": cuts.tolist()},
+            "models": [
+                {
+                    "name": name,
+                    **scores(data.force_n, each),
+                    "by_size": {k: scores(data.force_n[m], each[m]) for k, m in classes.items()},
+                }
+                for name, each in self.predicted_n.items()
+            ],
+            "spearman": _spearman({**data.columns, TARGET: data.force_n}),
+        }
+
+
+def compare(
+    data: Dataset, folds: int = 10, seed: int = 0, starting: Callable[[str], None] = lambda _: None
+) -> Comparison:
+    process = GaussianProcessRegressor(1.0 * RBF(2.0) + WhiteKernel(0.3), normalize_y=True)
+    models = {
+        "Mean": DummyRegressor(),
+        "Straight line": LinearRegression(),
+        _GAUSSIAN_PROCESS: make_pipeline(StandardScaler(), process),
+        "RBF": RBFNetwork(random_state=seed),
+        "ChOA-RBF": ChimpRBF(random_state=seed),
+        "BP": BPNetwork(random_state=seed),
+        "ChOA-BP": ChimpBP(random_state=seed),
+        "Forest": Forest(random_state=seed),
+        "ChOA-Forest": ChimpForest(random_state=seed),
+    }
+    histories: dict[str, list[Floats]] = {}
+
+    def held_out_predictions(name: str) -> Floats:
+        def predict(fitted: Rows, held_out: Rows) -> Floats:
+            if name == _GAUSSIAN_PROCESS:
+                fitted = np.random.default_rng(seed).permutation(fitted)[:_GAUSSIAN_PROCESS_ROWS]
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                model = clone(models[name]).fit(data.features[fitted], data.force_n[fitted])
+            if hasattr(model, "history_"):
+                histories.setdefault(name, []).append(model.history_)
+            return np.asarray(model.predict(data.features[held_out]))
+
+        starting(name)
+        return data.cross_predict(predict, folds, seed)
+
+    predicted_n = {name: held_out_predictions(name) for name in models}
+    convergence = {name: np.mean(runs, axis=0) for name, runs in histories.items()}
+    return Comparison(data, min(folds, int(data.groups.max()) + 1), predicted_n, convergence)
+
+
+def _spearman(columns: dict[str, Floats]) -> dict[str, dict[str, float | None]]:
+    def correlation(a: Floats, b: Floats) -> float | None:
+        return float(spearmanr(a, b).statistic) if np.ptp(a) and np.ptp(b) else None
+
+    return {a: {b: correlation(columns[a], columns[b]) for b in columns} for a in columns}

@@ -1,0 +1,52 @@
+"""Hardness's gRPC face."""
+
+import asyncio
+import math
+
+import grpc
+import numpy as np
+
+from softgrip.crops import DEFAULT_CROP
+from softgrip.errors import InputError
+from softgrip.store import LoadedModels, ModelStore
+from softgrip.v1 import hardness_pb2_grpc
+from softgrip.v1.hardness_pb2 import PredictRequest, PredictResponse, Specimen
+from softgrip_hardness.model import HardnessModel
+
+MAX_BATCH = 10_000
+_ON_THE_LOOP = 100  # fewer fruit than this take less time than a change of thread
+
+
+class HardnessServicer(hardness_pb2_grpc.HardnessServiceServicer):
+    full_name = "softgrip.v1.HardnessService"
+
+    def __init__(self, store: ModelStore) -> None:
+        self._models = LoadedModels(store, "hardness", HardnessModel.from_store)
+
+    def add_to(self, server: grpc.aio.Server) -> None:
+        hardness_pb2_grpc.add_HardnessServiceServicer_to_server(self, server)
+
+    async def Predict(self, request: PredictRequest, context: object) -> PredictResponse:
+        if (count := len(request.specimens)) > MAX_BATCH:
+            raise InputError(f"{count:,} fruit are too many for one call: the limit is {MAX_BATCH:,}")
+        if count < _ON_THE_LOOP:
+            return self._predict(request)
+        return await asyncio.to_thread(self._predict, request)
+
+    def _predict(self, request: PredictRequest) -> PredictResponse:
+        stored, model = self._models.get(request.model or DEFAULT_CROP)
+        fruit = request.specimens
+        columns = {name: np.array([_feature(one, name) for one in fruit]) for name in model.features}
+        sd = {
+            "diameter_mm": np.array([one.diameter_sd_mm for one in fruit]),
+            "thickness_mm": np.array([one.thickness_sd_mm for one in fruit]),
+        }
+        return PredictResponse(predictions=model.predict(columns, sd), model=stored.ref)
+
+
+def _feature(specimen: Specimen, name: str) -> float:
+    if name == "diameter_mm" and specimen.HasField("diameter_mm"):
+        return specimen.diameter_mm
+    if name == "thickness_mm" and specimen.HasField("thickness_mm"):
+        return specimen.thickness_mm
+    return specimen.features.get(name, math.nan)

@@ -1,0 +1,89 @@
+"""Rows fit to learn from, folds that never split a group, and scores."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softgrip.errors import InputError
+from softgrip_hardness.chimp import Floats
+from softgrip_hardness.table import TARGET, FruitTable
+
+MIN_ROWS = 10
+_MIN_GROUPS = 3
+_LISTED = 20
+
+Rows = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: str
+    names: list[str]
+    features: Floats
+    force_n: Floats
+    groups: Rows
+    skipped_rows: list[dict[str, object]]  # the bad rows that the user agreed to leave out
+
+    @classmethod
+    def from_table(cls, table: FruitTable, *, skip_bad_rows: bool = False) -> Self:
+        problems = dict(sorted({**_slipped_decimals(table.without_problems()), **table.problems}.items()))
+        if problems and not skip_bad_rows:
+            listed = [f"line {line}: {problem}" for line, problem in problems.items()]
+            more = [f"and {len(listed) - _LISTED} more"] if len(listed) > _LISTED else []
+            advice = "Correct them, or leave them out with --skip-bad-rows."
+            raise InputError("\n".join([f"{table.path} has bad rows:", *listed[:_LISTED], *more, advice]))
+        table = FruitTable(table.path, table.lines, table.columns, table.groups, problems).without_problems()
+        names = [name for name in table.columns if name != TARGET]
+        values = np.column_stack([table.columns[name] for name in [*names, TARGET]])
+        # Without a group column, a row that was pasted twice must still not be its own test.
+        _, groups = np.unique(values if table.groups is None else table.groups, axis=0, return_inverse=True)
+        if len(np.unique(values, axis=0)) < MIN_ROWS or groups.max() + 1 < _MIN_GROUPS:
+            raise InputError(
+                f"{table.path} has too few rows to check a model: it needs {MIN_ROWS} different "
+                f"fruit, in {_MIN_GROUPS} or more groups if they are grouped"
+            )
+        skipped = [{"line": line, "problem": problem} for line, problem in problems.items()]
+        return cls(table.path.name, names, values[:, :-1], values[:, -1], groups.ravel(), skipped)
+
+    @property
+    def columns(self) -> dict[str, Floats]:
+        return dict(zip(self.names, self.features.T, strict=True))
+
+    def folds(self, count: int, seed: int) -> Iterator[tuple[Rows, Rows]]:
+        """The rows to fit and the rows to score, for each fold."""
+        fold = np.random.default_rng(seed).permutation(self.groups.max() + 1)[self.groups] % count
+        for held_out in np.unique(fold):
+            yield np.flatnonzero(fold != held_out), np.flatnonzero(fold == held_out)
+
+    def cross_predict(self, predict: Callable[[Rows, Rows], Floats], folds: int, seed: int) -> Floats:
+        """Each row's prediction from a model, and any search inside it, that never saw the row."""
+        predicted = np.empty(len(self.force_n))
+        for fitted, held_out in self.folds(folds, seed):
+            predicted[held_out] = predict(fitted, held_out)
+        return predicted
+
+
+def scores(true_n: Floats, predicted_n: Floats) -> dict[str, float]:
+    error_n = predicted_n - true_n
+    return {
+        "rmse_n": float(np.sqrt(np.mean(error_n**2))),
+        "mae_n": float(np.abs(error_n).mean()),
+        "mbe_n": float(error_n.mean()),
+        "r2": float(1 - np.mean(error_n**2) / max(true_n.var(), 1e-12)),
+        "mape_percent": float(100 * np.abs(error_n / true_n).mean()),
+    }
+
+
+def _slipped_decimals(table: FruitTable) -> dict[int, str]:
+    """984 among values near 9.8 would widen the known range, or raise every prediction."""
+    problems = {}
+    for name, values in table.columns.items():
+        if len(values) >= MIN_ROWS and values.min() > 0:
+            distance = np.abs(np.log(values / np.median(values)))
+            for i in np.flatnonzero(distance > max(np.log(6), 10 * np.median(distance))):
+                typical = np.median(values)
+                problems[int(table.lines[i])] = f"{name} is {values[i]:g}, and most are near {typical:.3g}"
+    return problems
