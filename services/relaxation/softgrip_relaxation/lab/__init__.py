@@ -1,0 +1,1 @@
+"""Texture-analyser exports, and the published study of them. Only `estimator` needs torch."""

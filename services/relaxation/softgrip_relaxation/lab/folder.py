@@ -1,0 +1,82 @@
+"""A folder of exports, and the manifest that says which specimen each one is."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from softgrip.errors import InputError
+from softgrip.tables.grid import read_grids
+from softgrip.tables.numbers import decimal_marks, to_numbers
+from softgrip.tables.units import parse_heading
+from softgrip_relaxation.lab.exports import read_export
+from softgrip_relaxation.lab.recording import Recording
+
+_SUFFIXES = {".csv", ".txt", ".tab", ".tsv", ".tra", ".xlsx"}
+_MANIFESTS = ("manifest.csv", "manifest.xlsx", "index.csv")
+_HELD_OUT_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Trial:
+    recording: Recording
+    specimen: str
+    labels: dict[str, str]  # the manifest's size and position
+    diameter_mm: float | None
+
+
+def read_folder(
+    folder: Path, units: Mapping[str, str], specimen: str = "", tare: bool | None = None
+) -> tuple[list[Trial], list[str]]:
+    """The tests with a hold, and the names of the rest. Without a manifest, a test is a specimen."""
+    files = sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in _SUFFIXES and not path.name.startswith((".", "~$"))
+    )
+    manifest = next((path for path in files if path.name.lower() in _MANIFESTS), None)
+    if specimen and not manifest:
+        raise InputError(f"{folder} has no manifest.csv to hold the column {specimen!r}")
+    rows = _manifest(manifest, files, specimen) if manifest else [(path, {}) for path in files]
+    trials, without_hold = [], []
+    for path, row in rows:
+        for number, recording in enumerate(read_export(path, units, tare=tare)):
+            if recording.hold() is None:
+                without_hold.append(recording.name)
+                continue
+            labels = {key: row[key].lower() for key in ("size", "position") if row.get(key)}
+            diameter_mm = float(row["diameter_mm"]) if "diameter_mm" in row else None
+            trials.append(Trial(recording, row.get("specimen") or f"{path}:{number}", labels, diameter_mm))
+    if len({trial.specimen for trial in trials}) < 2:
+        raise InputError(f"{folder} needs exports with a hold from at least two specimens")
+    return trials, without_hold
+
+
+def split(trials: list[Trial], seed: int = 0) -> tuple[list[Trial], list[Trial]]:
+    """To learn from and to score on; no specimen is in both."""
+    specimens = np.random.default_rng(seed).permutation(sorted({trial.specimen for trial in trials}))
+    held_out = set(specimens[: max(1, round(_HELD_OUT_SHARE * len(specimens)))])
+    return [t for t in trials if t.specimen not in held_out], [t for t in trials if t.specimen in held_out]
+
+
+def _manifest(path: Path, files: list[Path], specimen: str) -> list[tuple[Path, dict[str, str]]]:
+    grid = read_grids(path)[0]
+    headers = ([str(parse_heading(cell)) for cell in row] for row in grid.rows[:50])
+    top, header = next(((i, names) for i, names in enumerate(headers) if "file" in names), (0, []))
+    by = str(parse_heading(specimen)) or next((n for n in ("specimen", "day") if n in header), "file")
+    if missing := next((name for name in ("file", by) if name not in header), None):
+        raise InputError(f"{path} has no column {missing!r}")
+    if other := next((n for n in header if n.startswith("diameter") and n != "diameter_mm"), None):
+        raise InputError(f"{path}: give {other!r} in millimetres, as diameter_mm")
+    columns = {name: grid.column(i, top + 1) for i, name in enumerate(header)}
+    columns["specimen"], lines = [cell.lower() for cell in columns[by]], grid.lines[top + 1 :]
+    if cells := columns.get("diameter_mm"):
+        columns["diameter_mm"] = list(map(str, to_numbers(cells, decimal_marks(cells), lines)))
+    rows = []
+    for i, (line, name) in enumerate(zip(lines, columns["file"], strict=True)):
+        ending = "/" + name.replace("\\", "/").lower()
+        if len(found := [file for file in files if file.as_posix().lower().endswith(ending)]) != 1:
+            raise InputError(f"{path}, line {line}: {len(found)} files are named {name!r}")
+        rows.append((found[0], {key: column[i] for key, column in columns.items()}))
+    return rows
