@@ -1,0 +1,46 @@
+"""A robot's own program, to start from. Replace `Arm` with yours.
+
+softgrip serve &
+python examples/robot.py PHOTO MM_PER_PX
+"""
+
+import sys
+import time
+
+from softgrip import Client, load_frame
+from softgrip.errors import SoftgripError
+from softgrip.outcomes import state_name
+from softgrip.v1.command_pb2 import PICK_STATE_HOLDING, PICK_STATE_PLANNED
+from softgrip.v1.vision_pb2 import Fruit
+
+CARRY_S = 1.0
+
+
+class Arm:
+    """softgrip works the fingers; moving them is the robot's job."""
+
+    def reach(self, fruit: Fruit) -> None:
+        # With a depth camera, fruit.centre_mm is the place in the camera's frame.
+        print(f"reaching for ({fruit.outline.centre_x_px:.0f}, {fruit.outline.centre_y_px:.0f}) px")
+
+    def pull_and_carry(self) -> None:
+        time.sleep(CARRY_S)
+
+
+def main(photo: str, mm_per_px: float) -> None:
+    arm = Arm()
+    with Client("robot-1") as robot, robot.lease() as lease:
+        for pick in robot.plan(load_frame(photo, mm_per_px=mm_per_px), hold_s=CARRY_S):
+            if pick.result.state == PICK_STATE_PLANNED:
+                arm.reach(pick.fruit)
+                if lease.grip(pick).result.state == PICK_STATE_HOLDING:
+                    arm.pull_and_carry()
+                pick = lease.release(pick)  # whatever came of the grip
+            print(state_name(pick.result.state), pick.result.detail)
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1], float(sys.argv[2]))
+    except SoftgripError as error:
+        sys.exit(str(error))

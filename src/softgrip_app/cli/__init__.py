@@ -1,0 +1,47 @@
+"""The `softgrip` command. Exit 0: it ran. Exit 2: bad input. Exit 1: anything else."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from softgrip.errors import InputError, SoftgripError, UnavailableError
+from softgrip_app.cli import hardness, picking, relaxation, serving, vision
+
+_TRAIN_ONLY = {"torch", "onnx", "onnxscript", "huggingface_hub"}
+
+app = typer.Typer(
+    help="Pick soft fruit without crushing or dropping it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for commands in (picking.app, vision.app, serving.app):
+    app.add_typer(commands)
+app.add_typer(vision.detectors, name="vision")
+app.add_typer(vision.colours, name="colour")
+app.add_typer(hardness.app, name="hardness")
+app.add_typer(relaxation.app, name="relaxation")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    try:
+        app(arguments, prog_name="softgrip")
+    except (InputError, UnavailableError) as error:  # a wrong address is bad input too
+        _fail(str(error), 2)
+    except SoftgripError as error:
+        _fail(str(error), 1)
+    except ModuleNotFoundError as error:
+        extra = "train" if error.name in _TRAIN_ONLY else "server"
+        _fail(f"this command needs {error.name}: install softgrip with its '{extra}' extra", 2)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        _fail(f"{os.fsdecode(error.filename)}: {error.strerror}", 2)
+
+
+def _fail(message: str, code: int) -> None:
+    print(f"softgrip: {message}", file=sys.stderr)
+    sys.exit(code)

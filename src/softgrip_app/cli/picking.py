@@ -1,0 +1,102 @@
+"""`softgrip demo` and `softgrip pick`."""
+
+import contextlib
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from softgrip import Client
+from softgrip.errors import InputError
+from softgrip.v1.picker_pb2 import Pick
+from softgrip.v1.vision_pb2 import Frame
+from softgrip_app import tables
+from softgrip_app.cli.frame import with_frame
+from softgrip_app.cli.output import Json, Report, console, numbers, show
+from softgrip_app.harvest import describe_pick, harvest
+
+app = typer.Typer()
+
+Redis = Annotated[str | None, typer.Option(help="Carry the commands over this Redis.", metavar="URL")]
+
+SIMULATED = "The gripper and the fruit in it are simulated; no real gripper moved."
+_VALID_S = 3600  # every fruit is picked from one frame
+
+
+@app.command()
+def demo(redis: Redis = None, report: Report = Path("softgrip-report.html"), as_json: Json = False) -> None:
+    """Pick from a rendered frame with a simulated gripper."""
+    from softgrip_app.embedded import embedded
+    from softgrip_app.rendered import demo_frame
+
+    frame = demo_frame()
+    with embedded(redis_url=redis) as robot:
+        picks = _harvest(robot, robot.plan(frame, valid_s=_VALID_S))
+    _present(frame, picks, f"The frame is rendered. {SIMULATED}", report, as_json)
+
+
+@app.command()
+@with_frame
+def pick(
+    frame: Frame,
+    gripper: Annotated[str | None, typer.Option(help="Default: sim:rg2-ft.", metavar="URL")] = None,
+    redis: Redis = None,
+    policy: Annotated[Literal["gentle", "firm"], typer.Option(case_sensitive=False)] = "gentle",
+    hold_s: Annotated[float | None, typer.Option(help="Default: the crop's.")] = None,
+    model: Annotated[
+        str, typer.Option("--model", "--hardness-model", help="A hardness model that you trained.")
+    ] = "",
+    maturity: Annotated[
+        str | None, typer.Option(help="Pick by colour score alone.", metavar="LOW,HIGH")
+    ] = None,
+    picker: Annotated[str | None, typer.Option(help="Use a running picker.", metavar="HOST:PORT")] = None,
+    robot_id: Annotated[str, typer.Option("--robot", help="With --picker: whose gripper.")] = "robot-1",
+    report: Report = None,
+    as_json: Json = False,
+) -> None:
+    """Grip each ripe fruit in a frame, hold it and release it."""
+    low_high = numbers("--maturity", maturity, 2) if maturity else None
+    connection: contextlib.AbstractContextManager[Client]
+    if not picker:
+        from softgrip_app.embedded import embedded
+        from softgrip_app.wiring import DEFAULT_GRIPPER
+
+        connection = embedded(gripper or DEFAULT_GRIPPER, redis)
+    elif gripper or redis:
+        raise InputError("with --picker, the running processes decide the gripper and Redis")
+    else:
+        connection = Client(robot_id, picker)
+    with connection as robot:
+        plans = robot.plan(
+            frame,
+            policy=policy,
+            hold_s=hold_s,
+            valid_s=_VALID_S,
+            hardness_model=model,
+            maturity_range=(low_high[0], low_high[1]) if low_high else None,
+        )
+        picks = _harvest(robot, plans)
+    _present(frame, picks, SIMULATED if any(p.simulated for p in picks) else "", report, as_json)
+
+
+def _harvest(robot: Client, plans: list[Pick]) -> list[Pick]:
+    with console(stderr=True).status("Picking") as status:
+        return harvest(robot, plans, lambda i: status.update(f"Picking fruit {i + 1} of {len(plans)}"))
+
+
+def _present(frame: Frame, picks: list[Pick], caveat: str, report: Path | None, as_json: bool) -> None:
+    rows = [describe_pick(each) for each in picks]
+    details = [
+        f"{n}: {row['detail']}"
+        for n, row in enumerate(rows, 1)
+        if row["detail"] and row["reason"] != "unripe"
+    ]
+    picked = sum(row["outcome"] == "picked" for row in rows)
+    summary = f"Picked {picked} of {len(rows)} fruit. {caveat}" if rows else "No fruit was found."
+    if report:
+        from softgrip_app.reports.picks import write_picks
+
+        write_picks(report, frame, picks, summary)
+    result = {"picks": rows, "simulated": bool(caveat), "report": report and str(report)}
+    lines = [*details, summary, *([f"Report: {report}"] if report else [])]
+    show(result, as_json, *([tables.picks(rows)] if rows else []), *lines)

@@ -1,0 +1,165 @@
+"""`softgrip measure`, `detect`, `vision ...` and `colour ...`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from softgrip.crops import DEFAULT_CROP, load_crop
+from softgrip.errors import InputError
+from softgrip.frames import load_frame
+from softgrip.settings import load_settings
+from softgrip.v1.vision_pb2 import Frame
+from softgrip_app import tables
+from softgrip_app.cli.frame import Crop, Detector, MinScore, with_frame
+from softgrip_app.cli.output import Json, model_store, progress, show
+from softgrip_app.harvest import describe_fruit
+
+app = typer.Typer()
+detectors = typer.Typer(help="Train and score detectors.", no_args_is_help=True)
+colours = typer.Typer(help="Measure colour.", no_args_is_help=True)
+
+Dataset = Annotated[Path, typer.Argument(help="A YOLO folder: images/ and labels/.")]
+
+
+@app.command()
+@with_frame
+def measure(
+    frame: Frame,
+    annotate: Annotated[Path | None, typer.Option(help="Save the picture with the outlines.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Find each fruit in a frame, with its ripeness, colour and size."""
+    from softgrip_vision.eye import Eye
+
+    seen = Eye(model_store(), load_settings().home).look(frame)
+    if annotate:
+        from softgrip_vision.annotate import save_annotated
+
+        save_annotated(annotate, frame, seen.fruits)
+    rows = [describe_fruit(fruit) for fruit in seen.fruits]
+    unsized = sorted({f"Not sized: {row['detail']}." for row in rows if "detail" in row})
+    table = tables.fruits("", rows) if rows else "No fruit was found."
+    show({"fruits": rows, "model": seen.model or None}, as_json, table, *unsized)
+
+
+@app.command()
+def detect(
+    images: list[Path],
+    crop: Crop = DEFAULT_CROP,
+    detector: Detector = "",
+    min_score: MinScore = None,
+    as_json: Json = False,
+) -> None:
+    """Find the fruit in many photos, without sizes."""
+    from softgrip_vision.eye import Eye
+
+    eye = Eye(model_store(), load_settings().home)
+    results: list[dict[str, Any]] = []
+    for image in images:
+        try:
+            seen = eye.look(load_frame(image, crop=crop, detector=detector, min_score=min_score))
+        except InputError as error:
+            raise InputError(f"{image}: {error}") from error
+        for fruit in seen.fruits:
+            fruit.ClearField("reason")  # no scale was asked for
+        results.append({"image": str(image), "fruits": list(map(describe_fruit, seen.fruits))})
+    sections = [tables.fruits(each["image"], each["fruits"]) for each in results]
+    show({"images": results, "model": seen.model}, as_json, *sections)
+
+
+@detectors.command()
+def train(
+    dataset: Dataset,
+    name: Annotated[str | None, typer.Option(help="Default: the folder's name, with -tuned.")] = None,
+    crop: Crop = DEFAULT_CROP,
+    steps: Annotated[int, typer.Option(min=1, help="Of 16 crops each.")] = 1000,
+    start_from: Annotated[
+        str | None, typer.Option(help="A detector, or imagenet. Default: the crop's.")
+    ] = None,
+    rendered: Annotated[int, typer.Option(min=0, max=5000, help="Rendered blueberry scenes to mix in.")] = 0,
+    credit: Annotated[str, typer.Option(help="The photos' origin and licence, for the card.")] = "",
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    as_json: Json = False,
+) -> None:
+    """Fine-tune a detector on your photos. Run the same command again to resume."""
+    from softgrip_app.rendered import training_photos
+    from softgrip_vision.training import train as training
+
+    home = load_settings().home
+    fruit = load_crop(crop, home)
+    parent = None if start_from == "imagenet" else start_from or fruit.detector
+    recipe = training.Recipe(
+        name or f"{dataset.resolve().name}-tuned", fruit.name, parent, steps, seed, credit
+    )
+    with progress("Training", steps) as report:
+        model = training.train(
+            dataset, recipe, model_store(), home / "checkpoints", report, training_photos(rendered)
+        )
+    result = {"name": recipe.name, "model": model.ref, **model.manifest.metrics}
+    advice = f"Use it with --detector {recipe.name}. Its card: {model.folder / 'card.md'}"
+    show(result, as_json, _scores(result), advice)
+
+
+@detectors.command()
+def evaluate(
+    dataset: Dataset,
+    crop: Crop = DEFAULT_CROP,
+    detector: Detector = "",
+    split: Literal["val", "test", "train"] = "val",
+    as_json: Json = False,
+) -> None:
+    """Score a detector on labelled photos, with the COCO evaluator."""
+    from softgrip_vision.eye import Eye
+    from softgrip_vision.training import evaluate as scoring
+    from softgrip_vision.training.dataset import load_splits
+
+    model, network = Eye(model_store()).detector(detector, load_crop(crop, load_settings().home))
+    photos = load_splits(dataset)[split]
+    if not any(len(photo.truth) for photo in photos):
+        raise InputError(f"{dataset} has no labelled photos in its {split} split")
+    result = {"model": model, "split": split, **scoring.evaluate(network, photos)}
+    show(result, as_json, _scores(result))
+
+
+@colours.command()
+def change(
+    reference: Annotated[str, typer.Argument(help="A picture, or L,a,b.")],
+    samples: Annotated[list[str], typer.Argument(help="Pictures, or L,a,b.")],
+    crop: Annotated[str | None, typer.Option(help="Find fruit, instead of pieces on a plain ground.")] = None,
+    white: Annotated[Literal["d65-2", "d65-10"], typer.Option(help="Illuminant and observer.")] = "d65-2",
+    settings: Annotated[Path | None, typer.Option(help="A table to join on its `sample` column.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write the table as CSV.")] = None,
+    as_json: Json = False,
+) -> None:
+    """The colour difference ΔE94 of each sample from a reference."""
+    from softgrip.tables.grid import write_csv
+    from softgrip_vision import change as colour_change
+    from softgrip_vision.eye import Eye
+
+    eye = Eye(model_store(), load_settings().home)
+    colorimeter = colour_change.Colorimeter(eye, crop, white)
+    origin, rows = colorimeter.compare(reference, samples)
+    if settings:
+        rows = colour_change.join(rows, settings)
+    if out:
+        write_csv(out, [list(rows[0]), *(list(row.values()) for row in rows)])
+    columns = [(name, name, ".2f" if isinstance(value, float) else "") for name, value in rows[0].items()]
+    title = "Against L* {:.2f}, a* {:.2f}, b* {:.2f}".format(*origin)
+    show(
+        {"reference_lab": origin, "white": white, "samples": rows},
+        as_json,
+        tables.section(title, rows, *columns),
+    )
+
+
+def _scores(result: dict[str, Any]) -> tables.Section:
+    keys = ("ap50", "labelled", "called_ripe")
+    return tables.section(
+        "mAP50 {map50:.3f} on {images} photos".format(**result),
+        [{"name": name, **{key: result[key][name] for key in keys}} for name in result["ap50"]],
+        ("Class", "name", ""),
+        ("AP50", "ap50", ".3f"),
+        ("Labelled", "labelled", "d"),
+        ("Called ripe", "called_ripe", "d"),
+    )

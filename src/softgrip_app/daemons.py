@@ -1,0 +1,83 @@
+"""The long-running processes: `softgrip serve` and `softgrip gateway`."""
+
+import asyncio
+import logging
+import signal
+from typing import NamedTuple
+
+from softgrip.errors import InputError
+from softgrip.link.redis_streams import RedisLink
+from softgrip.rpc.server import Server, Service, serving_metrics
+from softgrip.settings import PORTS, Settings
+from softgrip_app.wiring import SERVICES, Assembly, assembling, open_gripper
+
+log = logging.getLogger(__name__)
+
+_METRICS_OFFSET = -41000  # gRPC on 50051, metrics on 9051
+
+
+class Listen(NamedTuple):
+    host: str
+    port: int | None
+    http_port: int | None
+
+    def ports(self, part: str) -> tuple[int, int]:
+        """A process moved off its usual port takes any free one for metrics, unless told which."""
+        usual = PORTS[part] + _METRICS_OFFSET if self.port is None else 0
+        return (
+            PORTS[part] if self.port is None else self.port,
+            usual if self.http_port is None else self.http_port,
+        )
+
+
+async def serve(
+    settings: Settings, name: str | None, listen: Listen, redis_url: str | None, robot_id: str, gripper: str
+) -> None:
+    """One service, or all of them. All of them without Redis also run one robot's gateway."""
+    if name not in (None, *SERVICES):
+        raise InputError(f"there is no service {name!r}; choose from {', '.join(SERVICES)}")
+    if name == "picker" and not redis_url:
+        raise InputError("a picker on its own reaches gateways through Redis: give --redis URL")
+    port, http_port = listen.ports(name or "picker")
+    async with assembling(settings) as parts:
+        server = Server(listen.host, port)
+        if name is None:
+            link, here = await parts.link(redis_url), server.address
+            services = [*map(parts.model_service, SERVICES[:-1]), parts.picker(link, here, here)]
+            if not redis_url:
+                services.append(await parts.gateway(link, robot_id, open_gripper(gripper), here))
+                log.info("robot %s has the simulated gripper %s", robot_id, gripper)
+        elif name == "picker":
+            link = await parts.link(redis_url)
+            services = [parts.picker(link, settings.vision_address, settings.hardness_address)]
+        else:
+            services = [parts.model_service(name)]
+        await _run(parts, server, services, listen.host, http_port)
+
+
+async def gateway(
+    settings: Settings, listen: Listen, redis_url: str | None, robot_id: str, gripper: str
+) -> None:
+    if not redis_url:
+        raise InputError("a gateway takes its commands from Redis: give --redis URL")
+    port, http_port = listen.ports("gateway")
+    async with assembling(settings) as parts:
+        rig, link = open_gripper(gripper), RedisLink(redis_url)  # Redis may come up later
+        parts.stack.push_async_callback(link.aclose)
+        server = Server(listen.host, port)
+        service = await parts.gateway(link, robot_id, rig, settings.relaxation_address)
+        log.info("robot %s has the simulated gripper %s", robot_id, gripper)
+        await _run(parts, server, [service], listen.host, http_port)
+
+
+async def _run(parts: Assembly, server: Server, services: list[Service], host: str, http_port: int) -> None:
+    done = asyncio.Event()
+    for ending in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(ending, done.set)
+    with serving_metrics(host, http_port) as metrics_port:
+        async with server.serving(services):
+            log.info(
+                "serving gRPC on %s, metrics on http://%s:%d/metrics", server.address, host, metrics_port
+            )
+            await parts.until(done)
+            log.info("finishing the calls in progress")

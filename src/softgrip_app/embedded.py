@@ -1,0 +1,56 @@
+"""All of softgrip in this process, behind the same gRPC API that a fleet serves."""
+
+import asyncio
+import contextlib
+import tempfile
+import threading
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import Future
+from pathlib import Path
+
+from softgrip import Client
+from softgrip.rpc.server import Server
+from softgrip.settings import Settings, load_settings
+from softgrip_app.wiring import DEFAULT_GRIPPER, assembling, open_gripper
+from softgrip_sim.rig import Rig
+
+
+@contextlib.contextmanager
+def embedded(
+    gripper: str | Rig = DEFAULT_GRIPPER, redis_url: str | None = None, settings: Settings | None = None
+) -> Iterator[Client]:
+    """A client for one simulated robot. Its picks are recorded; its gateway's journal is not kept."""
+    rig = open_gripper(gripper) if isinstance(gripper, str) else gripper
+    robot_id = f"sim-{uuid.uuid4().hex[:8]}"  # so that two runs can share a Redis
+    started: Future[tuple[str, asyncio.AbstractEventLoop, asyncio.Event]] = Future()
+
+    async def run(journals: Path) -> None:
+        async with assembling(settings or load_settings()) as parts:
+            link, server, done = await parts.link(redis_url), Server(), asyncio.Event()
+            services = [parts.model_service(name) for name in ("vision", "hardness", "relaxation")]
+            services.append(parts.picker(link, server.address, server.address, [robot_id]))
+            await parts.gateway(link, robot_id, rig, server.address, journals)
+            async with server.serving(services, grace_s=0.5):
+                started.set_result((server.address, asyncio.get_running_loop(), done))
+                await parts.until(done)
+
+    def main() -> None:
+        try:
+            with tempfile.TemporaryDirectory(prefix="softgrip-") as journals:
+                asyncio.run(run(Path(journals)))
+        except Exception as error:
+            if started.done():
+                raise
+            started.set_exception(error)
+
+    thread = threading.Thread(target=main, name="softgrip", daemon=True)
+    thread.start()
+    address, loop, done = started.result()
+    try:
+        with Client(robot_id, address) as client:
+            yield client
+    finally:
+        if thread.is_alive():
+            loop.call_soon_threadsafe(done.set)
+        thread.join()

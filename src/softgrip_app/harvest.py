@@ -1,0 +1,74 @@
+"""What `softgrip pick` does: plan a frame, then grip, hold and release each fruit in turn."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from softgrip import Client
+from softgrip.outcomes import reason_name, state_name
+from softgrip.v1.command_pb2 import PICK_STATE_HOLDING, PICK_STATE_PLANNED, ForceSource
+from softgrip.v1.picker_pb2 import Pick
+from softgrip.v1.vision_pb2 import Fruit, Maturity
+
+
+def harvest(robot: Client, plans: Sequence[Pick], starting: Callable[[int], None]) -> list[Pick]:
+    picks = list(plans)
+    planned = [i for i, pick in enumerate(picks) if pick.result.state == PICK_STATE_PLANNED]
+    if not planned:
+        return picks
+    with robot.lease() as lease:
+        for i in planned:
+            starting(i)
+            try:
+                if lease.grip(picks[i]).result.state == PICK_STATE_HOLDING:
+                    time.sleep(picks[i].order.hold_s)
+            except KeyboardInterrupt:
+                lease.release(picks[i])
+                raise
+            picks[i] = lease.release(picks[i])
+    return picks
+
+
+def describe_fruit(fruit: Fruit) -> dict[str, Any]:
+    described = {
+        "box_px": list(fruit.box_px),
+        "score": fruit.score,
+        "maturity": Maturity.Name(fruit.maturity).removeprefix("MATURITY_").lower(),
+        "maturity_score": fruit.maturity_score,
+        "lab": list(fruit.lab),
+        "lch": list(fruit.lch),
+        "outline": _numbers(fruit.outline),
+        "visible_share": fruit.visible_share,
+    }
+    if fruit.HasField("size"):
+        described |= _numbers(fruit.size)
+    elif fruit.reason:
+        described |= {"reason": reason_name(fruit.reason), "detail": fruit.detail}
+    return described | ({"centre_mm": list(fruit.centre_mm)} if fruit.centre_mm else {})
+
+
+def describe_pick(pick: Pick) -> dict[str, Any]:
+    """What is not known is left out."""
+    result = pick.result
+    described = {
+        "pick_id": pick.pick_id,
+        "outcome": state_name(result.state),
+        **describe_fruit(pick.fruit),
+        "reason": reason_name(result.reason),
+        "detail": result.detail or None,
+        **({"hardness_n": pick.hardness_n} if pick.HasField("hardness_n") else {}),
+        **{field.name: value for field, value in pick.order.window.ListFields()},
+        "models": [*pick.models, *filter(None, [result.relaxation_model])],
+    }
+    if result.HasField("peak_force_n"):
+        described |= {
+            "peak_force_n": result.peak_force_n,
+            "force_source": ForceSource.Name(result.force_source).removeprefix("FORCE_SOURCE_").lower(),
+            "resqueezes": result.resqueezes,
+            "forecasts": result.forecasts,
+        }
+    return described
+
+
+def _numbers(message: Any) -> dict[str, float]:
+    return {field.name: getattr(message, field.name) for field in message.DESCRIPTOR.fields}

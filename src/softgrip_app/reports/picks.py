@@ -1,0 +1,56 @@
+"""The annotated frame, and each force curve inside its window."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.axes import Axes
+
+from softgrip.outcomes import state_name
+from softgrip.v1.command_pb2 import FORCE_SOURCE_MEASURED
+from softgrip.v1.picker_pb2 import Pick
+from softgrip.v1.vision_pb2 import Frame
+from softgrip_app import tables
+from softgrip_app.harvest import describe_pick
+from softgrip_app.reports import page
+from softgrip_vision.annotate import annotate
+
+
+def write_picks(path: Path, frame: Frame, picks: Sequence[Pick], summary: str) -> None:
+    rows, jpeg = [describe_pick(pick) for pick in picks], io.BytesIO()
+    annotate(frame, [pick.fruit for pick in picks]).save(jpeg, "JPEG", quality=90)
+    parts: list[str | tables.Section | page.Picture] = [
+        summary,
+        page.picture(jpeg.getvalue(), "jpeg", "The frame, with each fruit outlined and numbered"),
+        tables.picks(rows),
+        *(
+            f"Fruit {n}: {row['detail']}."
+            for n, row in enumerate(rows, start=1)
+            if row["detail"] and row["reason"] != "unripe"
+        ),
+    ]
+    if gripped := [(n, pick) for n, pick in enumerate(picks, start=1) if pick.result.trace]:
+        figure, panels = page.panels(len(gripped))
+        for axes, (number, pick) in zip(panels, gripped, strict=True):
+            _draw(axes, number, pick)
+        figure.legend(
+            *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False
+        )
+        parts.append(page.plot(figure, "The force on each gripped fruit over time, inside its window"))
+    if models := sorted({model for row in rows for model in row["models"]}):
+        parts.append(f"Models: {', '.join(models)}")
+    page.write_page(path, "Picks", parts)
+
+
+def _draw(axes: Axes, number: int, pick: Pick) -> None:
+    window, result = pick.order.window, pick.result
+    source = "measured" if result.force_source == FORCE_SOURCE_MEASURED else "commanded"
+    axes.axhspan(window.hold_min_n, window.limit_n, color=page.WINDOW, label="window")
+    axes.axhline(window.limit_n, color=page.DANGER, label="limit")
+    axes.axhline(window.target_n, color=page.ACCENT, linestyle="--", label="target")
+    times_s, forces_n = zip(*((sample.time_s, sample.force_n) for sample in result.trace), strict=True)
+    axes.plot(times_s, forces_n, color=page.INK, label=f"{source} force")
+    if result.HasField("held_from_s"):
+        axes.axvline(result.held_from_s, color="grey", linewidth=0.8)
+        axes.annotate(" held", (result.held_from_s, 0.9 * window.limit_n), color="dimgrey")
+    axes.set(title=f"Fruit {number}: {state_name(result.state)}", xlabel="time, s", ylabel="force, N")

@@ -1,0 +1,129 @@
+"""Builds each part and joins it to the others. Only this layer knows them all."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Collection, Coroutine
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from softgrip.errors import InputError
+from softgrip.grippers import load_profile
+from softgrip.link import Link
+from softgrip.link.memory import MemoryLink
+from softgrip.link.redis_streams import RedisLink
+from softgrip.rpc.channel import open_async_channel
+from softgrip.rpc.server import Service
+from softgrip.settings import Settings
+from softgrip.store import ModelStore, require_name
+from softgrip_gateway.gateway import Gateway
+from softgrip_gateway.journal import Journal
+from softgrip_gateway.relay import relay
+from softgrip_gateway.servicer import GatewayServicer
+from softgrip_sim.rig import Rig
+
+SERVICES = ("vision", "hardness", "relaxation", "picker")
+DEFAULT_GRIPPER = "sim:rg2-ft"
+
+
+def open_gripper(url: str) -> Rig:
+    scheme, _, profile = url.partition(":")
+    if scheme != "sim":
+        raise InputError(f"there is no driver for {url!r}; only sim:PROFILE is supported")
+    return Rig(load_profile(profile))
+
+
+class Assembly:
+    """The parts of one process. They are taken down in the reverse order of their making."""
+
+    def __init__(self, settings: Settings, stack: contextlib.AsyncExitStack) -> None:
+        self.settings, self.stack = settings, stack
+        self._tasks: list[asyncio.Task[None]] = []
+
+    async def link(self, redis_url: str | None) -> Link:
+        if not redis_url:
+            return MemoryLink()
+        link = RedisLink(redis_url)
+        self.stack.push_async_callback(link.aclose)
+        await link.ping()
+        return link
+
+    def model_service(self, name: str) -> Service:
+        """Each is imported only when asked for, so a process carries no more than it serves."""
+        settings, store = self.settings, ModelStore(self.settings.models)
+        if name == "vision":
+            from softgrip_vision.eye import Eye
+            from softgrip_vision.servicer import VisionServicer
+
+            return VisionServicer(Eye(store, settings.home), settings.vision_workers)
+        if name == "hardness":
+            from softgrip_hardness.servicer import HardnessServicer
+
+            return HardnessServicer(store)
+        from softgrip_relaxation.servicer import RelaxationServicer
+
+        return RelaxationServicer(store, settings.home)
+
+    def picker(self, link: Link, vision: str, hardness: str, only: Collection[str] = ()) -> Service:
+        from softgrip.db import open_database
+        from softgrip_picker.planner import Planner
+        from softgrip_picker.recorder import record_events
+        from softgrip_picker.records import Records
+        from softgrip_picker.servicer import PickerServicer
+
+        engine = open_database(self.settings.home / "records.sqlite")
+        self.stack.callback(engine.dispose)
+        records = Records(engine)
+        self._start(record_events(link, records, only))
+        planner = Planner(self._channel(vision), self._channel(hardness), self.settings.home)
+        return PickerServicer(planner, link, records)
+
+    async def gateway(
+        self, link: Link, robot_id: str, rig: Rig, relaxation: str, folder: Path | None = None
+    ) -> Service:
+        folder = folder or self.settings.home / "gateways"
+        journal = Journal(folder / f"{require_name('the robot', robot_id)}.sqlite")
+        self.stack.callback(journal.close)
+        gateway = Gateway(
+            robot_id,
+            rig,
+            journal,
+            ceiling_n=self.settings.ceiling_n,
+            relaxation=self._channel(relaxation),
+            observer=rig.observe,
+        )
+        listening = asyncio.Event()
+        self._start(relay(gateway, link, listening))
+        with contextlib.suppress(TimeoutError):  # a robot must start with its network down, too
+            await asyncio.wait_for(listening.wait(), 1)
+        return GatewayServicer(gateway)
+
+    async def until(self, done: asyncio.Event) -> None:
+        """Wait for `done`. A background task that fails ends the wait, and so the process."""
+        waiting = asyncio.create_task(done.wait())
+        ended, _ = await asyncio.wait([waiting, *self._tasks], return_when=asyncio.FIRST_COMPLETED)
+        waiting.cancel()
+        for task in ended:
+            task.result()
+
+    def _channel(self, address: str) -> grpc.aio.Channel:
+        channel = open_async_channel(address)
+        self.stack.push_async_callback(channel.close)
+        return channel
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.append(task := asyncio.create_task(work))
+
+        async def end() -> None:
+            while not task.done():  # a socket read can swallow a cancellation
+                task.cancel()
+                await asyncio.wait([task], timeout=0.2)
+
+        self.stack.push_async_callback(end)
+
+
+@contextlib.asynccontextmanager
+async def assembling(settings: Settings) -> AsyncIterator[Assembly]:
+    async with contextlib.AsyncExitStack() as stack:
+        yield Assembly(settings, stack)
