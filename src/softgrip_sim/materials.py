@@ -35,13 +35,16 @@ class SimulatedCurve:
         return future
 
 
-def random_material(rng: np.random.Generator) -> Material:
-    family = rng.choice(["power law", "prony", "poroelastic"], p=[0.6, 0.25, 0.15])
+def random_material(rng: np.random.Generator, fruit: bool) -> Material:
+    """Gels and polymers mostly have broad spectra; whole fruit is mostly reported as a few terms."""
+    family = rng.choice(
+        ["power law", "prony", "poroelastic"], p=[0.3, 0.55, 0.15] if fruit else [0.6, 0.25, 0.15]
+    )
     if family == "power law":
         return _power_law(rng, _log_uniform(rng, 0.012, 0.16))
     total = rng.uniform(0.08, 0.7)
     if family == "prony":
-        edges = np.linspace(np.log(0.1), np.log(80), rng.choice([2, 3, 3, 3, 4, 5]))
+        edges = np.linspace(np.log(0.1), np.log(_log_uniform(rng, 20, 150)), rng.choice([2, 3, 3, 3, 4, 5]))
         times_s = np.exp(rng.uniform(edges[:-1], edges[1:]))
         return Material(total * rng.dirichlet(np.full(len(times_s), 5)), times_s)
     # Terzaghi's series for fluid leaving a slab, through a solid that relaxes too.
@@ -55,7 +58,7 @@ def random_curve(rng: np.random.Generator) -> SimulatedCurve:
     gripper = rng.random() < 0.5
     time_s = np.arange(0, rng.choice([5, 9, 20, 65], p=[0.35, 0.35, 0.18, 0.12]), _DT_S)
     depth = _gripper_drive(rng, time_s) if gripper else _machine_drive(rng, time_s)
-    depth_mm, material = _log_uniform(rng, 0.7, 3 if gripper else 10), random_material(rng)
+    depth_mm, material = _log_uniform(rng, 0.7, 3 if gripper else 10), random_material(rng, gripper)
     if gripper:
         depth = np.round(depth * depth_mm, 1) / depth_mm
     strain = depth.clip(0)
@@ -87,8 +90,8 @@ def _power_law(rng: np.random.Generator, exponent: float) -> Material:
     """A broad spectrum. Few real materials keep one exponent, so it drifts across the decades."""
     log_s = np.log(_SPECTRUM_S / 2)
     drift = rng.normal(0.02, 0.07) * log_s + rng.normal(0, 0.01) * log_s**2
-    drift += rng.normal(0, 0.2) * (log_s - 0.5).clip(0, 3)  # a slow process, unseen at first
-    drift *= rng.random() < 0.85
+    drift += rng.normal(0.1, 0.27) * (log_s - 0.5).clip(0, 3)  # a slow process, unseen at first
+    drift *= rng.random() < 0.9
     left = np.exp(-np.cumsum(exponent * np.exp(drift).clip(0, 3) * np.diff(log_s)[0]))
     return Material(-np.diff(left, prepend=1), _SPECTRUM_S)
 

@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from softgrip_hardness import chimp
@@ -48,6 +48,12 @@ class RBFNetwork(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         points = (validate_data(self, X, dtype=float, reset=False) - self.mean_) / self.scale_
         predicted: Floats = gaussians(points, self.centres_, self.width_) @ self.weights_
         return predicted + self.intercept_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # A few round bumps suit two or three features, not the check's ten, of which nine are noise.
+        tags.regressor_tags.poor_score = True
+        return tags
 
     def _design(self, points: Floats, target: Floats) -> tuple[Floats, float, float]:
         """The centres, the width and the ridge penalty."""

@@ -165,6 +165,7 @@ def _find(wanted: str, header: list[str], headings: list[Heading], mapping: Mapp
 
 def _position(title: str, header: list[str]) -> int:
     matches = [i for i, cell in enumerate(header) if slug(cell) == slug(title)]
+    matches = matches or [i for i, cell in enumerate(header) if parse_heading(cell).name == slug(title)]
     if len(matches) != 1:
         raise _Missing(f"{len(matches)} columns are named {title!r} among {_listed(header)}")
     return matches[0]

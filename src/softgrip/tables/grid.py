@@ -3,7 +3,6 @@
 import csv
 import io
 import zipfile
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,17 +59,11 @@ def _text(path: Path) -> Grid:
 
 
 def _separator(text: str) -> str:
-    """The one that splits the most lines alike."""
+    """The first that splits most of the lines that any does."""
     lines = [line for line in text[:50_000].splitlines() if line.strip()]
-
-    def agreement(separator: str) -> int:
-        widths = Counter(len(next(csv.reader([line], delimiter=separator))) for line in lines)
-        return max((count for width, count in widths.items() if width > 1), default=0)
-
-    agreements = {separator: agreement(separator) for separator in _SEPARATORS}
-    if (best := max(agreements.values())) < min(2, len(lines)):
-        return " " if agreement(" ") > 1 else "\t"
-    return next(s for s in _SEPARATORS if agreements[s] >= 0.6 * best)
+    splits = {s: sum(len(next(csv.reader([line], delimiter=s))) > 1 for line in lines) for s in _SEPARATORS}
+    best = max(splits.values())
+    return next(s for s in _SEPARATORS if splits[s] >= 0.6 * best) if best else " "
 
 
 def _workbook(path: Path) -> list[Grid]:

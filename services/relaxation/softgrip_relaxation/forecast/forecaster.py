@@ -1,5 +1,6 @@
 """Follows held fruit with an ONNX network. Streams and files go through the same code."""
 
+import math
 from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Self
@@ -19,6 +20,7 @@ HIDDEN = 64
 _FALL_SHARE = 0.92  # of the interval's lower end
 _FALL_NOISE = 7.0
 _FALL_MEMORY_S = 1.0
+_RINGING_S = 0.35  # a load cell rings when the drive starts
 
 
 class Follower:
@@ -32,6 +34,7 @@ class Follower:
         self.tracker = Tracker()
         self._recent: deque[Outlook] = deque()
         self._floor_n = self._shortfall_n = 0.0
+        self._sure_from_s = math.inf
 
     def add(self, time_s: float, force_n: float, width_mm: float) -> bool:
         """Take a sample. If this gives True, `Forecaster.advance` must run before the next."""
@@ -59,6 +62,10 @@ class Follower:
     def accept(self, outlook: Outlook) -> None:
         self.outlook, self.pending = outlook, None
         if not self.tracker.sure:
+            self._sure_from_s = math.inf
+            return
+        self._sure_from_s = min(self._sure_from_s, outlook.time_s)
+        if outlook.time_s < self._sure_from_s + _RINGING_S:
             return
         # The newest forecast follows a slow slip down; the one from a second ago does not.
         self._recent.append(outlook)

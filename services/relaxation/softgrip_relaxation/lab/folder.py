@@ -76,7 +76,7 @@ def _manifest(path: Path, files: list[Path], specimen: str) -> list[tuple[Path, 
     rows = []
     for i, (line, name) in enumerate(zip(lines, columns["file"], strict=True)):
         ending = "/" + name.replace("\\", "/").lower()
-        if len(found := [file for file in files if file.as_posix().lower().endswith(ending)]) != 1:
+        if len(found := [file for file in files if f"/{file.as_posix()}".lower().endswith(ending)]) != 1:
             raise InputError(f"{path}, line {line}: {len(found)} files are named {name!r}")
         rows.append((found[0], {key: column[i] for key, column in columns.items()}))
     return rows

@@ -126,7 +126,7 @@ def _hold_by_travel(time_s: Floats, travel_mm: Floats) -> Hold | None:
     stay = slice(starts[longest], stops[longest])
     # The turn of a slow triangle also lingers near the top, but never stops moving.
     level_mm = np.interp(time_s[[stay.start, stay.stop - 1]].mean(), time_s, smooth_mm)
-    still = np.flatnonzero(np.abs(smooth_mm[stay] - level_mm) <= max(0.001 * depth_mm, 2.5 * noise_mm))
+    still = np.flatnonzero(smooth_mm[stay] >= level_mm - max(0.001 * depth_mm, 2.5 * noise_mm))
     if not still.size:
         return None
     hold = Hold(stay.start + int(still[0]), stay.start + int(still[-1]) + 1)

@@ -1,0 +1,97 @@
+"""Each service and the gateway in its own process, joined by gRPC and a real Redis."""
+
+import os
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from softgrip import Client, load_frame
+from softgrip.errors import UnavailableError
+from softgrip.outcomes import state_name
+from tests.support import ROOT, Daemon, berry_scene, save_scene, tool, wait_for
+
+ANY_PORT = ("--port", 0)
+
+
+@pytest.fixture
+def photo():
+    return save_scene(berry_scene())[0]
+
+
+@pytest.fixture
+def fleet(redis, tmp_path, monkeypatch):
+    daemons = {}
+
+    def start(name, *arguments):
+        daemons[name] = Daemon(tmp_path / f"{name}.log", *arguments, *ANY_PORT)
+
+    try:
+        monkeypatch.setenv("SOFTGRIP_REDIS_URL", redis.url)
+        for name in ("vision", "hardness", "relaxation"):
+            start(name, "serve", name)
+        for name, daemon in daemons.items():
+            monkeypatch.setenv(f"SOFTGRIP_{name.upper()}_ADDRESS", daemon.wait().address)
+        start("picker", "serve", "picker")
+        start("gateway", "gateway")
+        monkeypatch.setenv("SOFTGRIP_PICKER_ADDRESS", daemons["picker"].wait().address)
+        daemons["gateway"].wait()
+        yield daemons
+    finally:
+        for daemon in daemons.values():
+            daemon.kill()
+
+
+def run(*command, **options):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+
+def test_the_example_program_picks_and_every_process_ends_cleanly(fleet, photo):
+    assert "picked" in run(sys.executable, ROOT / "examples" / "robot.py", photo, "0.2")
+    for name in ("vision", "hardness", "relaxation", "picker"):
+        with urllib.request.urlopen(fleet[name].metrics) as metrics:
+            assert f"softgrip.v1.{name.title()}Service" in metrics.read().decode()
+    for daemon in fleet.values():
+        daemon.process.terminate()
+    assert [daemon.process.wait(30) for daemon in fleet.values()] == [0] * 5
+    assert not any("Traceback" in daemon.log.read_text() for daemon in fleet.values())
+
+
+@pytest.mark.skipif(not tool("grpcurl"), reason="grpcurl comes from conda-forge or Homebrew")
+def test_grpcurl_picks_by_reflection(fleet, photo):
+    path = f"{Path(tool('grpcurl')).parent}{os.pathsep}{os.environ['PATH']}"
+    states = run(ROOT / "examples" / "grpcurl.sh", photo, "0.2", env=os.environ | {"PATH": path})
+    assert states.split() == ["PICK_STATE_HOLDING", "PICK_STATE_PICKED"]
+
+
+def test_parts_fail_and_the_fruit_is_safe(fleet, redis, photo, cli):
+    frame, gateway = load_frame(photo, mm_per_px=0.2), ("--gateway", fleet["gateway"].address)
+    with Client("robot-1") as robot, robot.lease(3) as lease:
+        (pick,) = (each for each in robot.plan(frame) if not each.result.reason)
+        fleet["hardness"].kill()
+        with pytest.raises(UnavailableError, match="hardness service"):
+            robot.plan(frame)
+
+        fleet["relaxation"].kill()
+        assert state_name(lease.grip(pick).result.state) == "holding"
+        redis.kill()
+        wait_for(lambda: "no word" in cli.json("status", *gateway)["alarm"])
+        assert cli.json("release", *gateway)["active_pick_id"] == ""
+
+        redis.start()
+        wait_for(lambda: state_name(robot.get_pick(pick.pick_id).result.state) == "picked")
+        with Client("nobody") as other, pytest.raises(UnavailableError, match="gateway of nobody"):
+            other.plan(frame)
+
+
+def test_serve_alone_is_a_whole_simulated_robot(tmp_path, photo, cli):
+    daemon = Daemon(tmp_path / "serve.log", "serve", *ANY_PORT)
+    try:
+        picks = cli.json("pick", photo, "--mm-per-px", 0.2, "--hold-s", 0, "--picker", daemon.wait().address)[
+            "picks"
+        ]
+    finally:
+        daemon.kill()
+    assert sorted(pick["outcome"] for pick in picks) == ["picked", "refused"]

@@ -1,0 +1,100 @@
+import asyncio
+import threading
+
+import grpc
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from prometheus_client import REGISTRY
+
+from softgrip.errors import InputError, OverloadedError, RefusedError, SoftgripError, UnavailableError
+from softgrip.rpc.channel import calling, open_async_channel
+from softgrip.rpc.server import Server
+from softgrip.rpc.workers import Workers
+from softgrip.v1 import hardness_pb2_grpc as rpc
+from softgrip.v1.hardness_pb2 import PredictRequest, PredictResponse
+
+
+class Scripted(rpc.HardnessServiceServicer):
+    full_name = "softgrip.v1.HardnessService"
+
+    def __init__(self, behave):
+        self.behave = behave
+
+    def add_to(self, server):
+        rpc.add_HardnessServiceServicer_to_server(self, server)
+
+    async def Predict(self, request, context):
+        await self.behave()
+        return PredictResponse(model="answered")
+
+
+async def predict(server):
+    async with open_async_channel(server.address) as channel:
+        with calling("it"):
+            return await rpc.HardnessServiceStub(channel).Predict(PredictRequest())
+
+
+@pytest.mark.parametrize(
+    ("raised", "seen", "code"),
+    [
+        (InputError("why"), InputError, "INVALID_ARGUMENT"),
+        (RefusedError("why"), RefusedError, "FAILED_PRECONDITION"),
+        (OverloadedError("why"), UnavailableError, "RESOURCE_EXHAUSTED"),
+        (UnavailableError("why"), UnavailableError, "UNAVAILABLE"),
+        (KeyError("private"), SoftgripError, "INTERNAL"),
+    ],
+)
+async def test_errors_cross_the_wire_and_are_counted(raised, seen, code):
+    async def fail():
+        raise raised
+
+    labels = {"method": "/softgrip.v1.HardnessService/Predict", "code": code}
+    before = REGISTRY.get_sample_value("softgrip_rpc_calls_total", labels) or 0
+    server = Server()
+    async with server.serving([Scripted(fail)]):
+        with pytest.raises(seen, match="see the log" if code == "INTERNAL" else "why"):
+            await predict(server)
+    assert REGISTRY.get_sample_value("softgrip_rpc_calls_total", labels) == before + 1
+
+
+async def test_a_call_without_a_deadline_gets_one():
+    server = Server(max_deadline_s=0.05)
+    async with server.serving([Scripted(asyncio.Event().wait)]):
+        with pytest.raises(UnavailableError, match="did not answer in time"):
+            await predict(server)
+
+
+async def test_shutdown_finishes_calls_in_progress():
+    entered = asyncio.Event()
+
+    async def slow():
+        entered.set()
+        await asyncio.sleep(0.3)
+
+    server = Server()
+    async with server.serving([Scripted(slow)]):
+        call = asyncio.create_task(predict(server))
+        await entered.wait()
+    assert (await call).model == "answered"
+
+
+async def test_a_server_is_on_loopback_healthy_and_alone_on_its_port():
+    server = Server()
+    host, port = server.address.split(":")
+    async with server.serving([Scripted(None)]), grpc.aio.insecure_channel(server.address) as channel:
+        request = health_pb2.HealthCheckRequest(service=Scripted.full_name)
+        answer = await health_pb2_grpc.HealthStub(channel).Check(request)
+        with pytest.raises(InputError, match="in use"):
+            Server(port=int(port))
+    assert (host, answer.status) == ("127.0.0.1", answer.SERVING)
+
+
+async def test_busy_workers_refuse_at_once_and_leave_the_loop_free():
+    workers, finish = Workers("vision", 1), threading.Event()
+    first = asyncio.create_task(workers.run(finish.wait))
+    await asyncio.sleep(0.01)
+    with pytest.raises(OverloadedError):
+        await workers.run(int)
+    finish.set()
+    assert await first
+    assert await workers.run(int) == 0

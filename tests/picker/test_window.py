@@ -1,0 +1,63 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from softgrip.crops import load_crop
+from softgrip.grippers import load_profile
+from softgrip.outcomes import reason_name
+from softgrip.v1.vision_pb2 import Size
+from softgrip_gateway.guard import Guard
+from softgrip_picker.window import hold_min_n, plan_grip
+
+CROPS = {name: load_crop(name) for name in ("blueberry", "tomato")}
+
+
+def plan(profile="rg2-ft", diameter_mm=17.0, limit_n=7.5, crop="blueberry", firm=False, hold_s=1.5):
+    size = Size(diameter_mm=diameter_mm, thickness_mm=0.7 * diameter_mm, diameter_sd_mm=0.03 * diameter_mm)
+    return plan_grip(CROPS[crop], size, load_profile(profile), limit_n=limit_n, hold_s=hold_s, firm=firm)
+
+
+def test_gentle_goes_under_the_floor_and_firm_as_high_as_is_safe():
+    gentle, firm = plan()[0].window, plan(firm=True)[0].window
+    assert gentle.hold_min_n == pytest.approx(1.5, abs=0.05)
+    assert gentle.hold_min_n < gentle.target_n < gentle.setting_n == 3
+    assert firm.target_n == firm.setting_n == 6
+
+
+def test_an_uncertain_size_is_taken_at_its_heavy_end():
+    sure, unsure = (
+        Size(diameter_mm=60, thickness_mm=50),
+        Size(diameter_mm=60, thickness_mm=50, diameter_sd_mm=3),
+    )
+    assert hold_min_n(CROPS["tomato"], unsure) == pytest.approx(1.21 * hold_min_n(CROPS["tomato"], sure))
+
+
+@pytest.mark.parametrize(
+    ("reason", "case"),
+    [
+        ("floor_too_high", {"profile": "robotiq-2f85"}),
+        ("floor_too_high", {"limit_n": 3.74}),
+        (None, {"limit_n": 3.75}),
+        ("empty_window", {"crop": "tomato", "diameter_mm": 80, "limit_n": 5}),
+        ("too_wide", {"profile": "dh-pge-8"}),
+        ("not_calibrated", {"profile": "dh-pge-8", "diameter_mm": 11}),
+    ],
+)
+def test_refusals_have_names(reason, case):
+    refusal = plan(**case)[1]
+    assert (refusal and reason_name(refusal.reason)) == reason
+
+
+@given(
+    profile=st.sampled_from(["rg2-ft", "rg2"]),
+    crop=st.sampled_from(list(CROPS)),
+    diameter_mm=st.floats(10, 95),
+    limit_n=st.floats(0.1, 60),
+    firm=st.booleans(),
+    hold_s=st.floats(0, 600),
+)
+def test_every_order_is_inside_its_limit_and_passes_the_guard(profile, limit_n, **case):
+    order, refusal = plan(profile, limit_n=limit_n, **case)
+    if refusal is None:
+        assert order.window.setting_n * 1.25 <= limit_n + 1e-9
+        assert Guard(load_profile(profile), ceiling_n=100).check_order(order) is None

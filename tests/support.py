@@ -1,0 +1,118 @@
+"""Real servers and processes on loopback, and frames with known answers."""
+
+import asyncio
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from softgrip_sim.scene import random_berry, render
+
+ROOT = Path(__file__).resolve().parents[1]
+BERRIES = ROOT / "data" / "published" / "blueberries.csv"
+SOFTGRIP = Path(sys.executable).parent / "softgrip"
+
+
+def tool(name):
+    return shutil.which(name, path=f"{ROOT / '.tools' / 'bin'}{os.pathsep}{os.environ['PATH']}")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, timeout_s=60):
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return value
+
+
+async def eventually(condition, timeout_s=30):
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        await asyncio.sleep(0.01)
+    return value
+
+
+def accepts(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class RedisServer:
+    def __init__(self, folder):
+        self.folder, self.port = folder, free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+
+    def start(self):
+        assert tool("redis-server"), "redis-server is missing; `make test` installs it"
+        options = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--dir", self.folder]
+        self.process = subprocess.Popen([tool("redis-server"), *options], stdout=subprocess.DEVNULL)
+        wait_for(lambda: accepts(self.port))
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Daemon:
+    """A softgrip process, which logs the ports that it took."""
+
+    def __init__(self, log, *arguments, **environment):
+        self.log = log
+        with log.open("w") as file:
+            command = [SOFTGRIP, *map(str, arguments)]
+            self.process = subprocess.Popen(command, stderr=file, env=os.environ | environment)
+
+    def wait(self):
+        def serving():
+            assert self.process.poll() is None, self.log.read_text()
+            return re.search(r"gRPC on (\S+), metrics on (\S+)", self.log.read_text())
+
+        self.address, self.metrics = wait_for(serving).groups()
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+def berry_scene(maturities=(2, 0), diameter_mm=17.0, seed=3):
+    """Berries in a row at 120 mm, where a pixel is 0.2 mm."""
+    rng = np.random.default_rng(seed)
+    offsets_mm = 24 * (np.arange(len(maturities)) - (len(maturities) - 1) / 2)
+    return render(
+        rng,
+        [
+            random_berry(rng, np.array([x_mm, 0, 120.0]), maturity, diameter_mm, 0.68)
+            for x_mm, maturity in zip(offsets_mm, maturities, strict=True)
+        ],
+    )
+
+
+def yolo_text(scene):
+    size = np.array(scene.rgb.shape[1::-1])
+    rows = [
+        (berry.maturity, *((box[:2] + box[2:]) / 2 / size), *((box[2:] - box[:2]) / size))
+        for berry, box in zip(scene.berries, scene.boxes_px, strict=True)
+    ]
+    return "".join("{} {:.6f} {:.6f} {:.6f} {:.6f}\n".format(*row) for row in rows)
+
+
+def save_scene(scene, name="frame"):
+    image, boxes = Path(f"{name}.png"), Path(f"{name}.txt")
+    Image.fromarray(scene.rgb).save(image)
+    boxes.write_text(yolo_text(scene))
+    return image.resolve(), boxes.resolve()
