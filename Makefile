@@ -10,6 +10,7 @@ demo: .venv/.server
 install: .venv/.dev
 
 test: lint
+	$(BIN)/pytest -q tests/gateway/test_guard.py --cov=softgrip_gateway.guard --cov-branch --cov-fail-under=100
 	$(BIN)/pytest
 
 lint: .venv/.dev

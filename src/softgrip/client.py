@@ -56,6 +56,7 @@ class Client:
         valid_s: float | None = None,
         hardness_model: str = "",
         maturity_range: tuple[float, float] | None = None,
+        fixed_width: bool = False,
     ) -> list[pb.Pick]:
         """A pick for each fruit in `frame`, planned or refused. Nothing moves."""
         if policy not in _POLICIES:
@@ -67,6 +68,7 @@ class Client:
             hold_s=hold_s,
             valid_s=valid_s,
             hardness_model=hardness_model,
+            fixed_width=fixed_width,
         )
         if maturity_range:
             request.maturity_range.SetInParent()
@@ -101,6 +103,11 @@ class Client:
         """Halt the fingers and refuse grips until `reset`. Safe to call from any thread."""
         with calling(self._peer):
             return self._stub.Stop(pb.StopRequest(robot_id=self.robot_id), timeout=_QUICK_S).status
+
+    def stop_fleet(self, wait_s: float = 5.0) -> pb.StopFleetResponse:
+        """Stop every robot, not only this one. Pickers keep trying those that do not confirm."""
+        with calling(self._peer):
+            return self._stub.StopFleet(pb.StopFleetRequest(wait_s=wait_s), timeout=MAX_DEADLINE_S)
 
     def reset(self, stop_id: int) -> GatewayStatus:
         request = pb.ResetRequest(robot_id=self.robot_id, stop_id=stop_id)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from softgrip.errors import InputError, SoftgripError
+from softgrip.errors import InputError, UnavailableError
 from softgrip.v1.command_pb2 import GripperProfile
 
 
-class GripperError(SoftgripError):
+class GripperError(UnavailableError):
     """The gripper did not answer, or reported a fault."""
 
 
@@ -17,7 +17,8 @@ class GripperError(SoftgripError):
 class Reading:
     time_s: float
     width_mm: float
-    force_n: float | None  # per contact and not tared; None without a sensor
+    # For each finger, each axis of its sensor, not tared. Empty without a sensor; NaN if it failed.
+    forces_n: tuple[tuple[float, ...], ...]
     busy: bool  # a busy gripper ignores moves
     stalled: bool  # the force setting ended the move short of its width
 
@@ -31,6 +32,8 @@ class Move:
 
 
 class Gripper(Protocol):
+    """A driver never moves by itself and never repeats a write. It raises GripperError."""
+
     profile: GripperProfile
 
     async def read(self) -> Reading: ...
@@ -40,9 +43,12 @@ class Gripper(Protocol):
     async def halt(self) -> None:
         """Stop the fingers where they are."""
 
+    def close(self) -> None:
+        """Disconnect, without moving."""
+
 
 def load_profile(name: str) -> GripperProfile:
     profiles = tomllib.loads((Path(__file__).parent / "data" / "grippers.toml").read_text())
     if name not in profiles:
         raise InputError(f"no gripper profile named {name!r}; known: {', '.join(profiles)}")
-    return GripperProfile(name=name, **profiles[name])
+    return GripperProfile(name=name, calibrated="set_in_percent" not in profiles[name], **profiles[name])

@@ -45,8 +45,13 @@ async def serve(
             link, here = await parts.link(redis_url), server.address
             services = [*map(parts.model_service, SERVICES[:-1]), parts.picker(link, here, here)]
             if not redis_url:
-                services.append(await parts.gateway(link, robot_id, open_gripper(gripper), here))
-                log.info("robot %s has the simulated gripper %s", robot_id, gripper)
+                # On a port of its own, which stays on loopback whatever the host.
+                local = Server(port=PORTS["gateway"] if listen.port is None else 0)
+                service = await parts.gateway(link, robot_id, open_gripper(gripper, settings.home), here)
+                await parts.stack.enter_async_context(local.serving([service]))
+                log.info(
+                    "robot %s has the gripper %s; its gateway is at %s", robot_id, gripper, local.address
+                )
         elif name == "picker":
             link = await parts.link(redis_url)
             services = [parts.picker(link, settings.vision_address, settings.hardness_address)]
@@ -62,11 +67,11 @@ async def gateway(
         raise InputError("a gateway takes its commands from Redis: give --redis URL")
     port, http_port = listen.ports("gateway")
     async with assembling(settings) as parts:
-        rig, link = open_gripper(gripper), RedisLink(redis_url)  # Redis may come up later
+        driver, link = open_gripper(gripper, settings.home), RedisLink(redis_url)  # Redis may come up later
         parts.stack.push_async_callback(link.aclose)
         server = Server(listen.host, port)
-        service = await parts.gateway(link, robot_id, rig, settings.relaxation_address)
-        log.info("robot %s has the simulated gripper %s", robot_id, gripper)
+        service = await parts.gateway(link, robot_id, driver, settings.relaxation_address)
+        log.info("robot %s has the gripper %s", robot_id, gripper)
         await _run(parts, server, [service], listen.host, http_port)
 
 

@@ -11,26 +11,28 @@ from pathlib import Path
 
 from softgrip import Client
 from softgrip.rpc.server import Server
-from softgrip.settings import Settings, load_settings
+from softgrip.settings import load_settings
 from softgrip_app.wiring import DEFAULT_GRIPPER, assembling, open_gripper
-from softgrip_sim.rig import Rig
 
 
 @contextlib.contextmanager
 def embedded(
-    gripper: str | Rig = DEFAULT_GRIPPER, redis_url: str | None = None, settings: Settings | None = None
+    gripper_url: str = DEFAULT_GRIPPER, redis_url: str | None = None, robot_id: str = "robot-1"
 ) -> Iterator[Client]:
-    """A client for one simulated robot. Its picks are recorded; its gateway's journal is not kept."""
-    rig = open_gripper(gripper) if isinstance(gripper, str) else gripper
-    robot_id = f"sim-{uuid.uuid4().hex[:8]}"  # so that two runs can share a Redis
+    """A client for one robot. A simulated one gets a name and a journal for this run only."""
+    settings, simulated = load_settings(), gripper_url.lower().startswith("sim:")
+    robot_id = f"sim-{uuid.uuid4().hex[:8]}" if simulated else robot_id
     started: Future[tuple[str, asyncio.AbstractEventLoop, asyncio.Event]] = Future()
 
     async def run(journals: Path) -> None:
-        async with assembling(settings or load_settings()) as parts:
+        async with assembling(settings) as parts:
+            gripper = open_gripper(gripper_url, settings.home)
             link, server, done = await parts.link(redis_url), Server(), asyncio.Event()
             services = [parts.model_service(name) for name in ("vision", "hardness", "relaxation")]
             services.append(parts.picker(link, server.address, server.address, [robot_id]))
-            await parts.gateway(link, robot_id, rig, server.address, journals)
+            await parts.gateway(link, robot_id, gripper, server.address, journals if simulated else None)
+            if gripper.profile.calibrated:  # one that is not is refused without a word to it
+                await gripper.read()
             async with server.serving(services, grace_s=0.5):
                 started.set_result((server.address, asyncio.get_running_loop(), done))
                 await parts.until(done)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from softgrip import Client
+from softgrip.errors import RefusedError
 from softgrip.outcomes import reason_name, state_name
 from softgrip.v1.command_pb2 import PICK_STATE_HOLDING, PICK_STATE_PLANNED, ForceSource
 from softgrip.v1.picker_pb2 import Pick
@@ -16,6 +17,11 @@ def harvest(robot: Client, plans: Sequence[Pick], starting: Callable[[int], None
     planned = [i for i, pick in enumerate(picks) if pick.result.state == PICK_STATE_PLANNED]
     if not planned:
         return picks
+    if robot.status().active_pick_id:
+        raise RefusedError(
+            "an earlier pick was never released, so there may be a fruit in the fingers; "
+            "with `softgrip serve --gripper URL` or the gateway running, use `softgrip release`"
+        )
     with robot.lease() as lease:
         for i in planned:
             starting(i)
@@ -60,11 +66,14 @@ def describe_pick(pick: Pick) -> dict[str, Any]:
         **{field.name: value for field, value in pick.order.window.ListFields()},
         "models": [*pick.models, *filter(None, [result.relaxation_model])],
     }
+    measured = {"limit_n", "stiffness_n_mm"}  # a soft fruit's limit replaces the planned one
+    described |= {field.name: value for field, value in result.ListFields() if field.name in measured}
     if result.HasField("peak_force_n"):
         described |= {
             "peak_force_n": result.peak_force_n,
             "force_source": ForceSource.Name(result.force_source).removeprefix("FORCE_SOURCE_").lower(),
             "resqueezes": result.resqueezes,
+            "slips": result.slips,
             "forecasts": result.forecasts,
         }
     return described

@@ -8,8 +8,7 @@ from typing import Any
 
 import grpc
 
-from softgrip.errors import InputError
-from softgrip.grippers import load_profile
+from softgrip.grippers import Gripper, load_profile
 from softgrip.link import Link
 from softgrip.link.memory import MemoryLink
 from softgrip.link.redis_streams import RedisLink
@@ -17,6 +16,7 @@ from softgrip.rpc.channel import open_async_channel
 from softgrip.rpc.server import Service
 from softgrip.settings import Settings
 from softgrip.store import ModelStore, require_name
+from softgrip_gateway.drivers import open_driver
 from softgrip_gateway.gateway import Gateway
 from softgrip_gateway.journal import Journal
 from softgrip_gateway.relay import relay
@@ -27,11 +27,10 @@ SERVICES = ("vision", "hardness", "relaxation", "picker")
 DEFAULT_GRIPPER = "sim:rg2-ft"
 
 
-def open_gripper(url: str) -> Rig:
+def open_gripper(url: str, home: Path) -> Gripper:
+    """Nothing is sent to it yet."""
     scheme, _, profile = url.partition(":")
-    if scheme != "sim":
-        raise InputError(f"there is no driver for {url!r}; only sim:PROFILE is supported")
-    return Rig(load_profile(profile))
+    return Rig(load_profile(profile.lower())) if scheme.lower() == "sim" else open_driver(url, home)
 
 
 class Assembly:
@@ -67,6 +66,7 @@ class Assembly:
 
     def picker(self, link: Link, vision: str, hardness: str, only: Collection[str] = ()) -> Service:
         from softgrip.db import open_database
+        from softgrip_picker.fleet import Fleet
         from softgrip_picker.planner import Planner
         from softgrip_picker.recorder import record_events
         from softgrip_picker.records import Records
@@ -77,21 +77,25 @@ class Assembly:
         records = Records(engine)
         self._start(record_events(link, records, only))
         planner = Planner(self._channel(vision), self._channel(hardness), self.settings.home)
-        return PickerServicer(planner, link, records)
+        fleet = Fleet(engine, link, passing=bool(only))
+        if not only:
+            self._start(fleet.repeat_stops())
+        return PickerServicer(planner, link, records, fleet)
 
     async def gateway(
-        self, link: Link, robot_id: str, rig: Rig, relaxation: str, folder: Path | None = None
+        self, link: Link, robot_id: str, gripper: Gripper, relaxation: str | None, folder: Path | None = None
     ) -> Service:
         folder = folder or self.settings.home / "gateways"
         journal = Journal(folder / f"{require_name('the robot', robot_id)}.sqlite")
         self.stack.callback(journal.close)
+        self.stack.callback(gripper.close)
         gateway = Gateway(
             robot_id,
-            rig,
+            gripper,
             journal,
             ceiling_n=self.settings.ceiling_n,
-            relaxation=self._channel(relaxation),
-            observer=rig.observe,
+            relaxation=self._channel(relaxation) if relaxation else None,
+            observer=gripper.observe if isinstance(gripper, Rig) else None,
         )
         listening = asyncio.Event()
         self._start(relay(gateway, link, listening))

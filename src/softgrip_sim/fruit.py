@@ -5,7 +5,7 @@ import random
 from dataclasses import dataclass, field
 
 _GRAVITY_M_S2 = 9.81
-_SLIP_MM_S = 50.0
+_SLIP_MM_S = 200.0  # with no grip at all
 _BURST_SHARE = 0.3  # of its stiffness, that a ruptured fruit keeps
 
 
@@ -23,6 +23,7 @@ class Fruit:
 
     ruptured: bool = False
     slip_mm: float = 0.0
+    force_n: float = 0.0
     peak_force_n: float = 0.0
     _elastic_n: float = 0.0
     _relaxed_n: list[float] = field(init=False)
@@ -33,10 +34,6 @@ class Fruit:
     @property
     def dropped(self) -> bool:
         return self.slip_mm >= self.diameter_mm / 2
-
-    @property
-    def force_n(self) -> float:
-        return max(0.0, self._elastic_n - sum(self._relaxed_n))
 
     def weight_n(self, acceleration_g: float) -> float:
         return self.mass_g / 1000 * _GRAVITY_M_S2 * (1 + acceleration_g)
@@ -49,18 +46,17 @@ class Fruit:
 
     def advance(self, dt_s: float, width_mm: float, pull_n: float) -> None:
         self._elastic_n = self.hertz_n * max(0.0, self._chord_mm() - width_mm) ** 1.5
-        self.peak_force_n = max(self.peak_force_n, self.force_n)
-        if self.force_n > self.strength_n and not self.ruptured:
+        self.peak_force_n = max(self.peak_force_n, instant_n := self._elastic_n - sum(self._relaxed_n))
+        if instant_n > self.strength_n and not self.ruptured:
             self.ruptured = True
             self.hertz_n *= _BURST_SHARE
             self._elastic_n *= _BURST_SHARE
             self._relaxed_n = [_BURST_SHARE * relaxed_n for relaxed_n in self._relaxed_n]
-        self._relaxed_n = [
-            relaxed_n - (share * self._elastic_n - relaxed_n) * math.expm1(-dt_s / time_s)
-            for relaxed_n, (share, time_s) in zip(self._relaxed_n, self.terms, strict=True)
-        ]
-        if pull_n > 2 * self.friction * self.force_n:
-            self.slip_mm += _SLIP_MM_S * dt_s
+        for i, (share, time_s) in enumerate(self.terms):
+            self._relaxed_n[i] -= (share * self._elastic_n - self._relaxed_n[i]) * math.expm1(-dt_s / time_s)
+        self.force_n = max(0.0, self._elastic_n - sum(self._relaxed_n))
+        if pull_n > (grip_n := 2 * self.friction * self.force_n):
+            self.slip_mm += _SLIP_MM_S * (1 - grip_n / pull_n) * dt_s
 
     def _chord_mm(self) -> float:
         """Once it slips, the fingers hold the fruit away from its equator."""
@@ -73,7 +69,7 @@ def grow(crop: str, diameter_mm: float, rng: random.Random) -> Fruit:
     vary = rng.lognormvariate
     if crop == "tomato":  # the published Maxwell terms, with a modulus of 0.37 MPa
         terms = [(0.18 * vary(0, 0.12), 0.355 * vary(0, 0.15)), (0.22 * vary(0, 0.17), 8.7)]
-        hertz_n, strength_n = 0.3 * math.sqrt(diameter_mm), 6 * math.sqrt(diameter_mm)
+        hertz_n, strength_n = 0.3 * math.sqrt(diameter_mm), 3.5 * math.sqrt(diameter_mm)
         detachment_n, shape_ratio = 0.0, 0.85
     else:
         terms = [(rng.uniform(0.08, 0.18), 0.4 * vary(0, 0.3)), (rng.uniform(0.1, 0.25), 6.0)]

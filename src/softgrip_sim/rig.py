@@ -10,7 +10,7 @@ from softgrip_sim.fruit import Fruit, grow
 
 _SPEED_MM_S = 100.0
 _BUSY_LAG_S = 0.01
-_STEP_S = 0.01
+_STEP_S, _RESTING_STEP_S = 0.01, 0.05
 _PULL_S = (0.3, 0.7)  # into the hold; the stem gives at the end
 _CARRY_G = 0.3
 
@@ -60,17 +60,23 @@ class Rig:
         self.command(move)
 
     async def halt(self) -> None:
+        self.freeze()
+
+    def close(self) -> None:
+        pass
+
+    def freeze(self) -> None:
         self._catch_up()
         self._goal_mm = self._width_mm
 
     def reading(self) -> Reading:
         self._catch_up()
-        force_n = None
+        forces_n: tuple[tuple[float, ...], ...] = ()
         if self.profile.has_force_sensor:
             true_n = self.fruit.force_n if self.fruit else 0.0
-            force_n = round(true_n + self._noise.gauss(self._offset_n, self.noise_n), 1)
+            forces_n = ((round(true_n + self._noise.gauss(self._offset_n, self.noise_n), 1),),)
         busy = self._moving() and self._time_s > self._commanded_s + _BUSY_LAG_S
-        return Reading(self._time_s, round(self._width_mm, 1), force_n, busy, self._stalled)
+        return Reading(self._time_s, round(self._width_mm, 1), forces_n, busy, self._stalled)
 
     def command(self, move: Move) -> None:
         self._catch_up()
@@ -78,16 +84,21 @@ class Rig:
             self._goal_mm, self._commanded_s = round(move.width_mm, 1), self._time_s
             self._cap_n = max(move.setting_n, self.profile.floor_n) * self._gain
             self._stalled = False
+            if self._goal_mm > self._width_mm:  # over the punnet
+                self._held_s = None
 
     def _moving(self) -> bool:
         return self._width_mm != self._goal_mm and not self._stalled
 
     def _catch_up(self) -> None:
         now_s = self._clock()
-        self._time_s = max(self._time_s, now_s - 10)  # after a long idle spell, all is at rest
+        self._time_s = max(self._time_s, now_s - 100)  # after a long idle spell, all is at rest
         while self._time_s < now_s:
-            dt_s = min(_STEP_S, now_s - self._time_s)
-            self._time_s = min(now_s, self._time_s + _STEP_S)
+            # Relaxation is exact over any step; only motion and the pull need short ones.
+            settled = self._held_s is not None and self._time_s > self._held_s + _PULL_S[1]
+            step_s = _STEP_S if self._moving() else 5 * _RESTING_STEP_S if settled else _RESTING_STEP_S
+            until_s = min(now_s, self._time_s + step_s)
+            dt_s, self._time_s = until_s - self._time_s, until_s
             self._drive(_SPEED_MM_S * dt_s)
             if self.fruit:
                 self.fruit.advance(dt_s, self._width_mm, self._pull_n(self.fruit))
@@ -103,7 +114,7 @@ class Rig:
             self._width_mm = min(self._width_mm, max(free_mm, stall_mm))
 
     def _pull_n(self, fruit: Fruit) -> float:
-        if self._held_s is None or self._goal_mm > self._width_mm:
-            return 0.0  # on the bush, or over the punnet
+        if self._held_s is None:
+            return 0.0
         pulled = (self._time_s - self._held_s - _PULL_S[0]) / (_PULL_S[1] - _PULL_S[0])
         return fruit.weight_n(_CARRY_G) + (pulled * fruit.detachment_n if 0 < pulled < 1 else 0.0)

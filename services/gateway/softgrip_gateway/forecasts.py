@@ -9,7 +9,8 @@ import grpc
 from softgrip.v1.common_pb2 import Sample
 from softgrip.v1.relaxation_pb2 import ForecastOptions, ForecastRequest, ForecastResponse
 from softgrip.v1.relaxation_pb2_grpc import RelaxationServiceStub
-from softgrip_gateway.controller import LEAD_S, Controller, Forecast
+from softgrip_gateway.controller import Controller
+from softgrip_gateway.squeeze import AHEAD_S, Forecast
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +26,9 @@ class Forecasts:
         self._history: deque[Sample] = deque(maxlen=_HISTORY)
         self._unsent: deque[Sample] = deque(maxlen=_HISTORY)
 
-    def add(self, sample: Sample) -> None:
-        if not self._history or sample.time_s > self._history[-1].time_s:
+    def add(self, time_s: float, force_n: float, width_mm: float) -> None:
+        if not self._history or time_s > self._history[-1].time_s:
+            sample = Sample(time_s=time_s, force_n=force_n, width_mm=width_mm)
             self._history.append(sample)
             self._unsent.append(sample)
 
@@ -43,7 +45,7 @@ class Forecasts:
 
     async def _stream(self) -> None:
         call = self._stub.Forecast()
-        request = ForecastRequest(options=ForecastOptions(ahead_s=[LEAD_S]))
+        request = ForecastRequest(options=ForecastOptions(ahead_s=AHEAD_S))
         self._unsent = self._history.copy()  # a new stream knows nothing
         try:
             while True:
@@ -57,7 +59,8 @@ class Forecasts:
                 if response.model:
                     self._controller.result.relaxation_model = response.model
                 if response.low_n:
-                    self._controller.forecast = Forecast(response.time_s, response.low_n[0])
+                    forecast = Forecast(response.time_s, response.low_n, response.unexplained_fall)
+                    self._controller.grasp.forecast = forecast
                 request.Clear()
                 await asyncio.sleep(_INTERVAL_S)
         finally:

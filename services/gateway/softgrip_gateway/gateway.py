@@ -2,9 +2,7 @@
 
 import asyncio
 import contextlib
-import copy
 import logging
-import time
 from collections.abc import Callable
 
 import grpc
@@ -16,6 +14,7 @@ from softgrip.v1 import common_pb2 as why
 from softgrip_gateway.guard import Guard
 from softgrip_gateway.hold import Hold
 from softgrip_gateway.journal import Journal
+from softgrip_gateway.sensor import Zero
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +36,8 @@ class Gateway:
         self.robot_id, self.journal = robot_id, journal
         self.news = asyncio.Event()  # set when the journal's outbox gains an event
         self._gripper, self._relaxation, self._observer = gripper, relaxation, observer
-        self._started_s = time.monotonic()
+        self._clock = asyncio.get_running_loop().time
+        self._started_s = self._clock()
         epoch, stopped, stop_id = journal.latch()
         self._guard = Guard(gripper.profile, ceiling_n, epoch + 1, stopped, stop_id)
         self._save_latch()
@@ -45,16 +45,16 @@ class Gateway:
         self._hold: Hold | None = None
         self._last_release = pb.Command()
         if entry := journal.active():
-            self._begin(entry.command).controller.resume(entry.result, entry.zero_n)
+            self._begin(entry.command).controller.resume(entry.result, entry.zero_n, stopped=stopped)
 
     async def run(self) -> None:
         """Run each pick's hold loop in turn. Cancelling leaves the fingers where they are."""
         while True:
             hold = await self._holds.get()
             try:
-                await hold.run(self._relaxation, self._report)
+                await hold.run(self._relaxation)
             except BaseException:
-                if hold.controller.result.state == pb.PICK_STATE_GRIPPING:
+                if hold.controller.fingers.moving:
                     with contextlib.suppress(GripperError):
                         await self._gripper.halt()
                 raise
@@ -104,7 +104,7 @@ class Gateway:
         if (seen := self.journal.find(command.pick_id)) and seen.first_reply:
             return seen.first_reply
         refusal = None
-        if not seen:
+        if not seen and not self._holding(command.pick_id):
             refusal = self._guard.admit(command.stamp, self._now_s())
             refusal = refusal or self._guard.check_order(command.grip)
             if not refusal and self._hold:
@@ -112,49 +112,59 @@ class Gateway:
             if refusal:
                 self._record(command, refusal.result(), None, active=False)
             else:
-                self._begin(command)
-                self._report()  # on disk before anything moves
+                if self._observer:
+                    self._observer(command.grip, pb.PICK_STATE_GRIPPING)
+                # The first move only makes room, so it need not wait for the disk. A crash before
+                # the pick is written there voids the lease, and with it any repeat of this command.
+                await self._begin(command).tick()
         reply = self._reply(refusal, await self._settled(command.pick_id))
         self.journal.save_first_reply(command.pick_id, reply)
         return reply
 
     async def _release(self, command: pb.Command, local: bool) -> pb.Reply:
-        hold, last = self._hold, self._last_release
-        if local and not hold:
+        if local and not self._hold:
             return self._reply()
-        pick_id = hold.command.pick_id if local and hold else command.pick_id
-        if not self.journal.find(pick_id):
+        pick_id = self._hold.command.pick_id if local and self._hold else command.pick_id
+        hold, last = self._holding(pick_id), self._last_release
+        if not hold and not self.journal.find(pick_id):
             return self._reply(Refusal(why.REASON_UNKNOWN_PICK, "that pick was never gripped"))
         if local or (last.pick_id, last.stamp) != (pick_id, command.stamp):
             if not local and (refusal := self._guard.admit(command.stamp, self._now_s())):
                 return self._reply(refusal)
-            self._last_release = copy.deepcopy(command)
-            if hold and hold.command.pick_id == pick_id:
+            self._last_release = command
+            if hold:
                 hold.controller.release()
+                await hold.tick()
         result = await self._settled(pick_id)
-        if hold and hold.command.pick_id == pick_id and not hold.controller.opened:
+        if hold and not hold.controller.opened:
             return self._reply(Refusal(why.REASON_GRIPPER_FAULT, hold.controller.alarm), result)
         return self._reply(None, result)
 
     async def _stop(self) -> pb.Reply:
         self._guard.stop()
-        refusal = None
+        refusal, resting = None, False
         if self._hold:
-            self._hold.controller.freeze(Refusal(why.REASON_STOPPED, "the robot was stopped"))
+            controller = self._hold.controller
+            resting = controller.result.state == pb.PICK_STATE_HOLDING and not controller.fingers.moving
+            controller.freeze(Refusal(why.REASON_STOPPED, "the robot was stopped"))
         try:
-            await self._gripper.halt()
+            if not resting:  # whether a gripper's own stop lets go of a held fruit is not known
+                await self._gripper.halt()
         except GripperError as error:
             refusal = Refusal(why.REASON_GRIPPER_FAULT, f"latched, but could not halt: {error}")
         self._save_latch()
         return self._reply(refusal)
 
     def _begin(self, command: pb.Command) -> Hold:
-        self._hold = Hold(command, self._gripper, self._guard)
+        self._hold = Hold(command, self._gripper, self._guard, self._report)
         self._holds.put_nowait(self._hold)
         return self._hold
 
+    def _holding(self, pick_id: str) -> Hold | None:
+        return self._hold if self._hold and self._hold.command.pick_id == pick_id else None
+
     async def _settled(self, pick_id: str) -> pb.PickResult:
-        if (hold := self._hold) and hold.command.pick_id == pick_id:
+        if hold := self._holding(pick_id):
             await hold.settled()
             return hold.controller.result
         entry = self.journal.find(pick_id)
@@ -164,17 +174,19 @@ class Gateway:
     def _report(self) -> None:
         assert self._hold is not None
         command, controller = self._hold.command, self._hold.controller
-        self._record(command, controller.result, controller.zero_n, active=not controller.opened)
-        if self._observer:
+        self._record(
+            command, controller.result, controller.fingers.sensor.zero_n, active=not controller.opened
+        )
+        if self._observer and controller.result.state != pb.PICK_STATE_GRIPPING:
             self._observer(command.grip, controller.result.state)
         if controller.opened:
             self._hold = None
 
     def _record(
-        self, command: pb.Command, result: pb.PickResult, zero_n: float | None, *, active: bool
+        self, command: pb.Command, result: pb.PickResult, zero_n: Zero | None, *, active: bool
     ) -> None:
         log.info("pick %s: %s %s", command.pick_id, state_name(result.state), result.detail)
-        event = pb.Event(robot_id=self.robot_id, pick_id=command.pick_id, result=result)
+        event = pb.Event(robot_id=self.robot_id, pick_id=command.pick_id, result=result, kind=_kind(result))
         self.journal.save(command, event, zero_n, active=active)
         self.news.set()
 
@@ -188,4 +200,10 @@ class Gateway:
         self.journal.save_latch(self._guard.epoch, self._guard.stopped, self._guard.stop_id)
 
     def _now_s(self) -> float:
-        return time.monotonic() - self._started_s
+        return self._clock() - self._started_s
+
+
+def _kind(result: pb.PickResult) -> pb.EventKind.ValueType:
+    if result.state == pb.PICK_STATE_GRIPPING:
+        return pb.EVENT_KIND_APPLIED if result.HasField("applied_s") else pb.EVENT_KIND_ACCEPTED
+    return pb.EVENT_KIND_HOLDING if result.state == pb.PICK_STATE_HOLDING else pb.EVENT_KIND_ENDED

@@ -77,6 +77,7 @@ class Guard:
             and 0 < window.limit_n < math.inf
             and 0 < order.diameter_tolerance_mm <= order.diameter_mm / 2 < math.inf
             and 0 < order.max_squeeze_mm <= order.diameter_mm / 3
+            and 0 <= order.hold_s + order.stiffness_n_mm < math.inf
         ):
             return Refusal(why.REASON_MALFORMED, "the order's forces or sizes are impossible")
         if not profile.calibrated:
@@ -95,9 +96,10 @@ class Guard:
                 return Refusal(why.REASON_STOPPED, "the robot is stopped")
             if move.width_mm < narrowest_mm - _SLACK:
                 return Refusal(why.REASON_OVER_LIMIT, "the move squeezes too deep")
-            # Without a sensor the gripper closes in one go, and only its setting ends the move.
+            # Fingers without a sensor hold by pushing on, once their setting has stalled them.
+            pushing = reading.stalled and not self.profile.has_force_sensor
             step_mm = min(reading.width_mm, widest_mm) - move.width_mm
-            if self.profile.has_force_sensor and not step_mm <= MAX_STEP_MM + _SLACK:
+            if not pushing and not step_mm <= MAX_STEP_MM + _SLACK:
                 return Refusal(why.REASON_OVER_LIMIT, "the move closes too fast")
         return self._check_setting(order, move.setting_n)
 

@@ -22,49 +22,60 @@ TICK_S = 0.02
 class Hold:
     """One pick, from its Grip command until the fingers are clear again."""
 
-    def __init__(self, command: Command, gripper: Gripper, guard: Guard) -> None:
-        self.command, self._gripper, self._guard = command, gripper, guard
+    def __init__(self, command: Command, gripper: Gripper, guard: Guard, changed: Callable[[], None]) -> None:
+        """`changed` is called whenever the pick has come a step further."""
+        self.command, self._gripper, self._guard, self._changed = command, gripper, guard, changed
         self.controller = Controller(command.grip, gripper.profile)
-        self._ticked = asyncio.Event()
+        self._ticking, self._ticked = asyncio.Lock(), asyncio.Event()
+        self._reported: object = None
+        # A plan may allow more than this robot does.
+        window = self.controller.grasp.order.window
+        window.limit_n = min(window.limit_n, guard.ceiling_n)
 
-    async def run(self, relaxation: grpc.aio.Channel | None, changed: Callable[[], None]) -> None:
-        """Calls `changed` whenever the pick's state has."""
-        controller = self.controller
+    async def run(self, relaxation: grpc.aio.Channel | None) -> None:
+        controller, clock = self.controller, asyncio.get_running_loop().time
         sensed = self._gripper.profile.has_force_sensor
         forecasts = Forecasts(relaxation, controller) if relaxation and sensed else None
         streaming = asyncio.create_task(forecasts.run()) if forecasts else None
-        reported = PICK_STATE_GRIPPING, False
         try:
             while not controller.opened:
-                tick_ends = asyncio.get_running_loop().time() + TICK_S
-                await self._tick()
+                tick_ends_s = clock() + TICK_S
+                await self.tick()
                 if forecasts and controller.sample:
-                    forecasts.add(controller.sample)
-                if reported != (now := (controller.result.state, controller.opened)):
-                    reported = now
-                    changed()
-                self._ticked.set()
-                self._ticked.clear()
-                await asyncio.sleep(tick_ends - asyncio.get_running_loop().time())
+                    forecasts.add(*controller.sample)
+                await asyncio.sleep(tick_ends_s - clock())
         finally:
             if streaming:
                 streaming.cancel()
 
+    async def tick(self) -> None:
+        """A command calls this too, so that it does not wait for the loop to come round."""
+        controller = self.controller
+        async with self._ticking:
+            if controller.opened:
+                return
+            try:
+                await self._step()
+            except GripperError as error:
+                controller.interrupt(Refusal(REASON_GRIPPER_FAULT, str(error)))
+            progress = controller.result.state, controller.result.HasField("applied_s"), controller.opened
+            if progress != self._reported:
+                self._reported = progress
+                self._changed()
+            self._ticked.set()
+            self._ticked.clear()
+
     async def settled(self) -> None:
         """Wait until the fingers are neither closing on the fruit nor letting go of it."""
-        controller = self.controller
-        while controller.result.state == PICK_STATE_GRIPPING or controller.releasing:
+        while self.controller.result.state == PICK_STATE_GRIPPING or self.controller.releasing:
             await self._ticked.wait()
 
-    async def _tick(self) -> None:
-        try:
-            reading = await self._gripper.read()
-            if (move := self.controller.step(reading)) is None:
-                return
-            if veto := self._guard.check_move(self.command.grip, move, reading):
-                log.error("pick %s: the guard vetoed %s: %s", self.command.pick_id, move, veto.detail)
-                self.controller.abandon(veto)
-            else:
-                await self._gripper.move(move)
-        except GripperError as error:
-            self.controller.freeze(Refusal(REASON_GRIPPER_FAULT, str(error)))
+    async def _step(self) -> None:
+        reading = await self._gripper.read()
+        if (move := self.controller.step(reading)) is None:
+            return
+        if veto := self._guard.check_move(self.command.grip, move, reading):
+            log.error("pick %s: the guard vetoed %s: %s", self.command.pick_id, move, veto.detail)
+            self.controller.abandon(veto)
+        else:
+            await self._gripper.move(move)

@@ -1,11 +1,13 @@
 """What a gateway must not forget when it restarts."""
 
+import json
 import sqlite3
 from pathlib import Path
 from typing import NamedTuple
 
 from softgrip.errors import InputError, SoftgripError
 from softgrip.v1.command_pb2 import Command, Event, PickResult, Reply
+from softgrip_gateway.sensor import Zero
 
 FORMAT_VERSION = 1
 _KEPT_PICKS = 5000  # far more than fit in the 60 s for which a command can be valid
@@ -18,7 +20,7 @@ CREATE TABLE picks (
     pick_id TEXT PRIMARY KEY,
     command BLOB NOT NULL,
     result BLOB NOT NULL,
-    zero_n REAL,
+    zero_n TEXT,
     active INTEGER NOT NULL,
     first_reply BLOB
 );
@@ -31,7 +33,7 @@ COMMIT;
 class Entry(NamedTuple):
     command: Command
     result: PickResult
-    zero_n: float | None
+    zero_n: Zero | None
     first_reply: Reply | None
 
 
@@ -76,14 +78,14 @@ class Journal:
     def active(self) -> Entry | None:
         return self._entry("active = ?", True)
 
-    def save(self, command: Command, event: Event, zero_n: float | None, *, active: bool) -> None:
+    def save(self, command: Command, event: Event, zero_n: Zero | None, *, active: bool) -> None:
         """Record a pick's state and queue the news of it, both or neither."""
         result = event.result.SerializeToString()
         with self._db:
             self._db.execute(
                 "INSERT INTO picks VALUES (?, ?, ?, ?, ?, NULL) ON CONFLICT DO UPDATE "
                 "SET result = excluded.result, zero_n = excluded.zero_n, active = excluded.active",
-                (command.pick_id, command.SerializeToString(), result, zero_n, active),
+                (command.pick_id, command.SerializeToString(), result, json.dumps(zero_n), active),
             )
             self._db.execute("INSERT INTO outbox (event) VALUES (?)", (event.SerializeToString(),))
             self._db.execute(
@@ -111,4 +113,6 @@ class Journal:
         if (row := self._db.execute(query, (value,)).fetchone()) is None:
             return None
         first_reply = None if row[3] is None else Reply.FromString(row[3])
-        return Entry(Command.FromString(row[0]), PickResult.FromString(row[1]), row[2], first_reply)
+        return Entry(
+            Command.FromString(row[0]), PickResult.FromString(row[1]), json.loads(row[2]), first_reply
+        )

@@ -46,6 +46,8 @@ async def _commands(robot_id: str, link: Link, listening: asyncio.Event) -> Asyn
 
 
 async def _answer(gateway: Gateway, link: Link, command: Command) -> None:
+    if not command.HasField("stop"):
+        await asyncio.sleep(0)  # lets any stop that arrived with it go first
     reply = await gateway.handle(command)
     reply.command_id = command.command_id
     with contextlib.suppress(UnavailableError):  # the sender times out, and may ask again

@@ -1,30 +1,26 @@
 """Keeps a pick's force curve and its peak in bounded memory."""
 
-from collections import deque
+from collections.abc import Callable
 
 from softgrip.v1.command_pb2 import PickResult
 
 MAX_SAMPLES = 1200
-_PEAK_OVER = 3  # readings; the highest single one is mostly noise
 
 
 class Trace:
     def __init__(self, result: PickResult) -> None:
         self._result = result
-        self._latest_n: deque[float] = deque(maxlen=_PEAK_OVER)
-        self._unwritten_n: list[float] = []
-        self._stride = 2
+        self._sum_n, self._count, self._stride = 0.0, 0, 2
 
-    def add(self, time_s: float, force_n: float, width_mm: float) -> None:
-        result = self._result
-        self._latest_n.append(force_n)
-        result.peak_force_n = max(result.peak_force_n, sum(self._latest_n) / _PEAK_OVER)
-        self._unwritten_n.append(force_n)
-        if len(self._unwritten_n) < self._stride:
+    def add(self, time_s: float, force_n: float, width_mm: float, smooth_n: Callable[[], float]) -> None:
+        """The peak is of `smooth_n`, because the highest single reading is mostly noise."""
+        self._sum_n, self._count = self._sum_n + force_n, self._count + 1
+        if self._count < self._stride:
             return
-        mean_n = sum(self._unwritten_n) / len(self._unwritten_n)
-        result.trace.add(time_s=round(time_s, 3), force_n=round(mean_n, 3), width_mm=width_mm)
-        self._unwritten_n.clear()
+        result = self._result
+        result.peak_force_n = max(result.peak_force_n, smooth_n())
+        result.trace.add(time_s=time_s, force_n=self._sum_n / self._count, width_mm=width_mm)
+        self._sum_n, self._count = 0.0, 0
         if len(result.trace) >= MAX_SAMPLES:
             del result.trace[1::2]
             self._stride *= 2

@@ -67,6 +67,7 @@ class Planner:
                 limit_n=min(limit, crop.ceiling_n, robot.ceiling_n),
                 hold_s=hold_s,
                 firm=request.policy == POLICY_FIRM,
+                fixed_width=request.fixed_width,
             )
             pick.order.CopyFrom(order)
             pick.result.state = PICK_STATE_PLANNED

@@ -66,7 +66,7 @@ class Records:
 
     def advance(self, robot_id: str, pick_id: str, result: pb.PickResult) -> None:
         """Store `result`, unless the record is already further on or is another robot's."""
-        earlier = [state_name(s) for s in pb.PickState.values() if s < result.state and not is_final(s)]
+        earlier = [state_name(s) for s in pb.PickState.values() if s <= result.state and not is_final(s)]
         update = picks.update().where(
             picks.c.pick_id == pick_id, picks.c.robot_id == robot_id, picks.c.state.in_(earlier)
         )

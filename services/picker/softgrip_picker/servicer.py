@@ -12,19 +12,20 @@ from softgrip.store import require_name
 from softgrip.v1 import picker_pb2 as pb
 from softgrip.v1 import picker_pb2_grpc
 from softgrip.v1.command_pb2 import PICK_STATE_REFUSED, Command, GatewayStatus, Signal
+from softgrip_picker.fleet import Fleet
 from softgrip_picker.planner import Planner
 from softgrip_picker.records import Records
 
 _QUICK_S = 2.0
-_MOTION_S = 20.0  # longer than the gateway allows a grip to take
+_MOTION_S = 25.0  # longer than the gateway allows a grip to take
 _DEFAULT_LEASE_S = 5.0
 
 
 class PickerServicer(picker_pb2_grpc.PickerServiceServicer):
     full_name = "softgrip.v1.PickerService"
 
-    def __init__(self, planner: Planner, link: Link, records: Records) -> None:
-        self._planner, self._link, self._records = planner, link, records
+    def __init__(self, planner: Planner, link: Link, records: Records, fleet: Fleet) -> None:
+        self._planner, self._link, self._records, self._fleet = planner, link, records, fleet
 
     def add_to(self, server: grpc.aio.Server) -> None:
         picker_pb2_grpc.add_PickerServiceServicer_to_server(self, server)
@@ -32,6 +33,7 @@ class PickerServicer(picker_pb2_grpc.PickerServiceServicer):
     async def Plan(self, request: pb.PlanRequest, context: object) -> pb.PlanResponse:
         robot = await self._ask(request.robot_id, Command(status=Signal()))
         picks = await self._planner.plan(request, robot)
+        await self._fleet.enrol(request.robot_id)
         await asyncio.to_thread(self._records.add, picks)
         return pb.PlanResponse(picks=picks)
 
@@ -43,6 +45,7 @@ class PickerServicer(picker_pb2_grpc.PickerServiceServicer):
         )
         _raise_if(refusal)
         if pick.result.state != PICK_STATE_REFUSED:
+            await self._fleet.settle(pick.robot_id)
             command = Command(pick_id=pick.pick_id, stamp=request.stamp, grip=pick.order)
             await self._move(pick, command)  # a refused grip is a result
         return pb.GripResponse(pick=pick)
@@ -57,6 +60,11 @@ class PickerServicer(picker_pb2_grpc.PickerServiceServicer):
     async def Stop(self, request: pb.StopRequest, context: object) -> pb.StopResponse:
         return pb.StopResponse(status=await self._ask(request.robot_id, Command(stop=Signal())))
 
+    async def StopFleet(self, request: pb.StopFleetRequest, context: object) -> pb.StopFleetResponse:
+        wait_s = require_between("wait_s", request.wait_s, 0, 30) if request.HasField("wait_s") else 5.0
+        stopped, unconfirmed = await self._fleet.stop_all(wait_s)
+        return pb.StopFleetResponse(stopped=stopped, unconfirmed=unconfirmed)
+
     async def Reset(self, request: pb.ResetRequest, context: object) -> pb.ResetResponse:
         command = Command(reset_stop_id=request.stop_id)
         return pb.ResetResponse(status=await self._ask(request.robot_id, command))
@@ -64,7 +72,9 @@ class PickerServicer(picker_pb2_grpc.PickerServiceServicer):
     async def AcquireLease(self, request: pb.AcquireLeaseRequest, context: object) -> pb.AcquireLeaseResponse:
         duration_s = request.duration_s if request.HasField("duration_s") else _DEFAULT_LEASE_S
         command = Command(acquire_s=require_between("duration_s", duration_s, 0.5, 60))
-        return pb.AcquireLeaseResponse(status=await self._ask(request.robot_id, command))
+        status = await self._ask(request.robot_id, command)
+        await self._fleet.enrol(request.robot_id)
+        return pb.AcquireLeaseResponse(status=status)
 
     async def RenewLease(self, request: pb.RenewLeaseRequest, context: object) -> pb.RenewLeaseResponse:
         command = Command(stamp=request.stamp)

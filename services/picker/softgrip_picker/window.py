@@ -9,7 +9,8 @@ from softgrip.v1.command_pb2 import ForceWindow, GripOrder, GripperProfile
 from softgrip.v1.vision_pb2 import Size
 
 SLIP_MARGIN = 1.25
-_HEADROOM = 1.1  # for the sensor's noise and the gripper's coarse steps
+_HEADROOM = 1.05  # for the sensor's noise and the gripper's coarse steps
+_FIRST_SQUEEZE_S = 1.0  # after this long the gateway has a forecast, and can squeeze again
 _CAUTION_SD = 2.0
 _GRAVITY_M_S2 = 9.81
 
@@ -24,7 +25,14 @@ def hold_min_n(crop: Crop, size: Size) -> float:
 
 
 def plan_grip(
-    crop: Crop, size: Size, gripper: GripperProfile, *, limit_n: float, hold_s: float, firm: bool
+    crop: Crop,
+    size: Size,
+    gripper: GripperProfile,
+    *,
+    limit_n: float,
+    hold_s: float,
+    firm: bool,
+    fixed_width: bool = False,
 ) -> tuple[GripOrder, Refusal | None]:
     """The order, and why it must not be sent if it must not."""
     window = ForceWindow(hold_min_n=hold_min_n(crop, size), limit_n=limit_n)
@@ -36,6 +44,9 @@ def plan_grip(
         * min(0.35, max(0.2, 3 * size.diameter_sd_mm / size.diameter_mm)),
         max_squeeze_mm=crop.max_squeeze_share * size.diameter_mm,
         hold_s=hold_s,
+        stiffness_n_mm=crop.stiffness_n_mm,
+        fixed_width=fixed_width,
+        firm=firm,
     )
     # Rounded down to a gripper's 0.1 N steps, so that no driver rounds it up.
     highest_n = math.floor(10 * min(limit_n / (1 + gripper.tolerance), gripper.max_n)) / 10
@@ -44,8 +55,8 @@ def plan_grip(
     if refusal := _obstacle(order, gripper, lowest_n, highest_n):
         return order, refusal
     if gripper.has_force_sensor:  # held at a fixed width, where the force relaxes
-        relaxed = crop.relaxation_share * hold_s / (hold_s + crop.relaxation_time_s)
-        lowest_n *= max(_HEADROOM / (1 - relaxed), 1 / (1 - gripper.tolerance))
+        lasts_s = hold_s if fixed_width else min(hold_s, _FIRST_SQUEEZE_S)
+        lowest_n *= _HEADROOM / (1 - crop.relaxation_share * lasts_s / (lasts_s + crop.relaxation_time_s))
     order.window.target_n = highest_n if firm else min(highest_n, math.ceil(10 * lowest_n) / 10)
     order.window.setting_n = max(order.window.target_n, gripper.floor_n)
     return order, None

@@ -20,3 +20,11 @@ picks = sa.Table(
     sa.Column("result", sa.JSON, nullable=False),
     sa.Index("picks_by_state", "state", "robot_id"),
 )
+
+robots = sa.Table(
+    "robots",
+    metadata,
+    sa.Column("robot_id", sa.String(64), primary_key=True),
+    # A fleet-wide stop that this robot's gateway has yet to confirm.
+    sa.Column("stop_pending", sa.Boolean, nullable=False),
+)

@@ -6,9 +6,8 @@ ever claimed and redelivered. An event stays in its stream until a picker delete
 
 import asyncio
 import contextlib
-import copy
 import logging
-import uuid
+import os
 from collections.abc import AsyncIterator, Collection, Iterator
 from typing import Any, TypeVar
 
@@ -57,14 +56,19 @@ class RedisLink:
         await self._redis.aclose()
 
     async def send(self, robot_id: str, command: Command, timeout_s: float) -> Reply:
-        command = copy.deepcopy(command)
-        command.command_id = uuid.uuid4().hex
+        command_id, key = os.urandom(12).hex(), _key(robot_id, "commands")
+        # Two messages, one after the other, parse as their merge.
+        wire = command.SerializeToString() + Command(command_id=command_id).SerializeToString()
+        with self._reaching():
+            entry_id = await self._redis.xadd(key, {"pb": wire}, maxlen=_KEPT_ENTRIES)
+        # An entry's id starts with the server's time, so the reply's id cannot come before this one.
+        replies = self._after(_key(robot_id, "replies"), f"{int(entry_id.split(b'-')[0]) - 1}-0", Reply)
         try:
             async with asyncio.timeout(timeout_s):
-                replies = await self._follow(_key(robot_id, "replies"), Reply)
-                await self._append(_key(robot_id, "commands"), command)
-                return await anext(r async for r in replies if r.command_id == command.command_id)
+                return await anext(r async for r in replies if r.command_id == command_id)
         except TimeoutError:
+            with self._reaching():  # a gateway that answers sees to this itself
+                await self._redis.expire(key, _KEPT_S)
             raise silent_gateway(robot_id, timeout_s) from None
 
     async def events(self, robot_ids: Collection[str], wait_s: float) -> list[Delivery]:
@@ -83,39 +87,33 @@ class RedisLink:
             await self._redis.xdel(_key(delivery.robot_id, "events"), delivery.receipt)
 
     async def listen(self, robot_id: str) -> AsyncIterator[Command]:
-        return await self._follow(_key(robot_id, "commands"), Command)
+        key = _key(robot_id, "commands")
+        with self._reaching():
+            newest = await self._redis.xrevrange(key, count=1)
+        return self._after(key, newest[0][0].decode() if newest else "0", Command)
 
     async def reply(self, robot_id: str, reply: Reply) -> None:
-        await self._append(_key(robot_id, "replies"), reply)
+        key, batch = _key(robot_id, "replies"), self._redis.pipeline(transaction=False)
+        batch.xadd(key, {"pb": reply.SerializeToString()}, maxlen=_KEPT_ENTRIES)
+        with self._reaching():
+            await batch.expire(key, _KEPT_S).expire(_key(robot_id, "commands"), _KEPT_S).execute()
 
     async def publish(self, event: Event) -> None:
         with self._reaching():
             await self._redis.xadd(_key(event.robot_id, "events"), {"pb": event.SerializeToString()})
 
-    async def _append(self, key: str, message: Message) -> None:
-        with self._reaching():
-            batch = self._redis.pipeline(transaction=False)
-            batch.xadd(key, {"pb": message.SerializeToString()}, maxlen=_KEPT_ENTRIES)
-            await batch.expire(key, _KEPT_S).execute()
-
-    async def _follow(self, key: str, kind: type[M]) -> AsyncIterator[M]:
-        """Entries after the present last one. Reading from `$` each time would skip some."""
-        with self._reaching():
-            newest = await self._redis.xrevrange(key, count=1)
-
-        async def messages(last_id: str) -> AsyncIterator[M]:
-            while True:
-                for _, entry_id, fields in await self._read({key: last_id}, _BLOCK_S):
-                    last_id = entry_id
-                    if (message := _parse(kind, fields)) is not None:
-                        yield message
-
-        return messages(newest[0][0].decode() if newest else "0")
+    async def _after(self, key: str, last_id: str, kind: type[M]) -> AsyncIterator[M]:
+        """Tracks the last id, because reading from `$` each time would skip entries."""
+        while True:
+            for _, entry_id, fields in await self._read({key: last_id}, _BLOCK_S):
+                last_id = entry_id
+                if (message := _parse(kind, fields)) is not None:
+                    yield message
 
     async def _read(self, after: dict[str, str], wait_s: float) -> list[tuple[str, str, Any]]:
         block_ms = max(1, round(1000 * min(wait_s, _BLOCK_S)))
         with self._reaching():
-            streams = await self._redis.xread(after, count=100, block=block_ms)
+            streams = await self._redis.xread(after, count=2 * _KEPT_ENTRIES, block=block_ms)
         return [
             (key.decode(), entry_id.decode(), fields)
             for key, entries in streams

@@ -61,6 +61,8 @@ class _ForceSourceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ForceSour
     """Read from a sensor."""
     FORCE_SOURCE_COMMANDED: _ForceSource.ValueType  # 2
     """The gripper's setting; the true force is within its tolerance of that."""
+    FORCE_SOURCE_ESTIMATED: _ForceSource.ValueType  # 3
+    """Looked up from the setting in the gripper's calibration table."""
 
 class ForceSource(_ForceSource, metaclass=_ForceSourceEnumTypeWrapper):
     """Where a force figure comes from."""
@@ -70,7 +72,39 @@ FORCE_SOURCE_MEASURED: ForceSource.ValueType  # 1
 """Read from a sensor."""
 FORCE_SOURCE_COMMANDED: ForceSource.ValueType  # 2
 """The gripper's setting; the true force is within its tolerance of that."""
+FORCE_SOURCE_ESTIMATED: ForceSource.ValueType  # 3
+"""Looked up from the setting in the gripper's calibration table."""
 Global___ForceSource: _TypeAlias = ForceSource  # noqa: Y015
+
+class _EventKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _EventKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EventKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    EVENT_KIND_UNSPECIFIED: _EventKind.ValueType  # 0
+    EVENT_KIND_ACCEPTED: _EventKind.ValueType  # 1
+    """The guard let the grip through."""
+    EVENT_KIND_APPLIED: _EventKind.ValueType  # 2
+    """The gripper was seen to move."""
+    EVENT_KIND_HOLDING: _EventKind.ValueType  # 3
+    """The gripper was seen to hold."""
+    EVENT_KIND_ENDED: _EventKind.ValueType  # 4
+    """The outcome is known."""
+
+class EventKind(_EventKind, metaclass=_EventKindEnumTypeWrapper):
+    """The steps of a pick that a gateway reports."""
+
+EVENT_KIND_UNSPECIFIED: EventKind.ValueType  # 0
+EVENT_KIND_ACCEPTED: EventKind.ValueType  # 1
+"""The guard let the grip through."""
+EVENT_KIND_APPLIED: EventKind.ValueType  # 2
+"""The gripper was seen to move."""
+EVENT_KIND_HOLDING: EventKind.ValueType  # 3
+"""The gripper was seen to hold."""
+EVENT_KIND_ENDED: EventKind.ValueType  # 4
+"""The outcome is known."""
+Global___EventKind: _TypeAlias = EventKind  # noqa: Y015
 
 @_typing.final
 class Command(_message.Message):
@@ -243,6 +277,9 @@ class GripOrder(_message.Message):
     DIAMETER_TOLERANCE_MM_FIELD_NUMBER: _builtins.int
     MAX_SQUEEZE_MM_FIELD_NUMBER: _builtins.int
     HOLD_S_FIELD_NUMBER: _builtins.int
+    STIFFNESS_N_MM_FIELD_NUMBER: _builtins.int
+    FIXED_WIDTH_FIELD_NUMBER: _builtins.int
+    FIRM_FIELD_NUMBER: _builtins.int
     crop: _builtins.str
     """The crop's name."""
     diameter_mm: _builtins.float
@@ -253,6 +290,12 @@ class GripOrder(_message.Message):
     """How far the fingers may close after contact."""
     hold_s: _builtins.float
     """How long the robot expects to hold."""
+    stiffness_n_mm: _builtins.float
+    """A sound fruit's stiffness at first contact. A softer one lowers the limit; zero skips the check."""
+    fixed_width: _builtins.bool
+    """The fingers must not move once the hold has begun, so the first squeeze has to last."""
+    firm: _builtins.bool
+    """The target is meant as given. Otherwise forecasts refine it, inside the window."""
     @_builtins.property
     def window(self) -> Global___ForceWindow:
         """The forces."""
@@ -266,10 +309,13 @@ class GripOrder(_message.Message):
         diameter_tolerance_mm: _builtins.float = ...,
         max_squeeze_mm: _builtins.float = ...,
         hold_s: _builtins.float = ...,
+        stiffness_n_mm: _builtins.float = ...,
+        fixed_width: _builtins.bool = ...,
+        firm: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["window", b"window"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["crop", b"crop", "diameter_mm", b"diameter_mm", "diameter_tolerance_mm", b"diameter_tolerance_mm", "hold_s", b"hold_s", "max_squeeze_mm", b"max_squeeze_mm", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["crop", b"crop", "diameter_mm", b"diameter_mm", "diameter_tolerance_mm", b"diameter_tolerance_mm", "firm", b"firm", "fixed_width", b"fixed_width", "hold_s", b"hold_s", "max_squeeze_mm", b"max_squeeze_mm", "stiffness_n_mm", b"stiffness_n_mm", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -387,6 +433,8 @@ class GripperProfile(_message.Message):
     HAS_FORCE_SENSOR_FIELD_NUMBER: _builtins.int
     CALIBRATED_FIELD_NUMBER: _builtins.int
     SIMULATED_FIELD_NUMBER: _builtins.int
+    SET_IN_PERCENT_FIELD_NUMBER: _builtins.int
+    CONVENTION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Such as rg2-ft."""
     floor_n: _builtins.float
@@ -403,6 +451,10 @@ class GripperProfile(_message.Message):
     """Whether a setting in newtons can be trusted."""
     simulated: _builtins.bool
     """True if no real gripper moves."""
+    set_in_percent: _builtins.bool
+    """Whether the gripper takes a percentage, and so needs a calibration table."""
+    convention: _builtins.float
+    """The maker's newtons for one newton per contact: 1, or 2 where both jaws are summed."""
     def __init__(
         self,
         *,
@@ -414,10 +466,12 @@ class GripperProfile(_message.Message):
         has_force_sensor: _builtins.bool = ...,
         calibrated: _builtins.bool = ...,
         simulated: _builtins.bool = ...,
+        set_in_percent: _builtins.bool = ...,
+        convention: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["calibrated", b"calibrated", "floor_n", b"floor_n", "has_force_sensor", b"has_force_sensor", "max_n", b"max_n", "name", b"name", "simulated", b"simulated", "stroke_mm", b"stroke_mm", "tolerance", b"tolerance"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calibrated", b"calibrated", "convention", b"convention", "floor_n", b"floor_n", "has_force_sensor", b"has_force_sensor", "max_n", b"max_n", "name", b"name", "set_in_percent", b"set_in_percent", "simulated", b"simulated", "stroke_mm", b"stroke_mm", "tolerance", b"tolerance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -439,6 +493,10 @@ class PickResult(_message.Message):
     RESQUEEZES_FIELD_NUMBER: _builtins.int
     FORECASTS_FIELD_NUMBER: _builtins.int
     RELAXATION_MODEL_FIELD_NUMBER: _builtins.int
+    APPLIED_S_FIELD_NUMBER: _builtins.int
+    STIFFNESS_N_MM_FIELD_NUMBER: _builtins.int
+    LIMIT_N_FIELD_NUMBER: _builtins.int
+    SLIPS_FIELD_NUMBER: _builtins.int
     state: Global___PickState.ValueType
     """How far it has come."""
     reason: _common_pb2.Reason.ValueType
@@ -457,6 +515,14 @@ class PickResult(_message.Message):
     """How many forecasts the hold loop acted on."""
     relaxation_model: _builtins.str
     """The forecaster's name and version; empty if the hold ran without it."""
+    applied_s: _builtins.float
+    """When the gripper's own readings first showed it obeying, in the trace's time."""
+    stiffness_n_mm: _builtins.float
+    """At first contact; absent without a sensor."""
+    limit_n: _builtins.float
+    """Present if the fruit's softness lowered the order's limit."""
+    slips: _builtins.int
+    """How often the force fell further than relaxation explains, with the fruit still there."""
     @_builtins.property
     def trace(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Sample]:
         """From the start of the grip; thinned in a long hold."""
@@ -474,19 +540,35 @@ class PickResult(_message.Message):
         resqueezes: _builtins.int = ...,
         forecasts: _builtins.int = ...,
         relaxation_model: _builtins.str = ...,
+        applied_s: _builtins.float | None = ...,
+        stiffness_n_mm: _builtins.float | None = ...,
+        limit_n: _builtins.float | None = ...,
+        slips: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_held_from_s", b"_held_from_s", "_peak_force_n", b"_peak_force_n", "held_from_s", b"held_from_s", "peak_force_n", b"peak_force_n"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_applied_s", b"_applied_s", "_held_from_s", b"_held_from_s", "_limit_n", b"_limit_n", "_peak_force_n", b"_peak_force_n", "_stiffness_n_mm", b"_stiffness_n_mm", "applied_s", b"applied_s", "held_from_s", b"held_from_s", "limit_n", b"limit_n", "peak_force_n", b"peak_force_n", "stiffness_n_mm", b"stiffness_n_mm"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_held_from_s", b"_held_from_s", "_peak_force_n", b"_peak_force_n", "detail", b"detail", "force_source", b"force_source", "forecasts", b"forecasts", "held_from_s", b"held_from_s", "peak_force_n", b"peak_force_n", "reason", b"reason", "relaxation_model", b"relaxation_model", "resqueezes", b"resqueezes", "state", b"state", "trace", b"trace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_applied_s", b"_applied_s", "_held_from_s", b"_held_from_s", "_limit_n", b"_limit_n", "_peak_force_n", b"_peak_force_n", "_stiffness_n_mm", b"_stiffness_n_mm", "applied_s", b"applied_s", "detail", b"detail", "force_source", b"force_source", "forecasts", b"forecasts", "held_from_s", b"held_from_s", "limit_n", b"limit_n", "peak_force_n", b"peak_force_n", "reason", b"reason", "relaxation_model", b"relaxation_model", "resqueezes", b"resqueezes", "slips", b"slips", "state", b"state", "stiffness_n_mm", b"stiffness_n_mm", "trace", b"trace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__applied_s: _TypeAlias = _typing.Literal["applied_s"]  # noqa: Y015
+    _WhichOneofArgType__applied_s: _TypeAlias = _typing.Literal["_applied_s", b"_applied_s"]  # noqa: Y015
     _WhichOneofReturnType__held_from_s: _TypeAlias = _typing.Literal["held_from_s"]  # noqa: Y015
     _WhichOneofArgType__held_from_s: _TypeAlias = _typing.Literal["_held_from_s", b"_held_from_s"]  # noqa: Y015
+    _WhichOneofReturnType__limit_n: _TypeAlias = _typing.Literal["limit_n"]  # noqa: Y015
+    _WhichOneofArgType__limit_n: _TypeAlias = _typing.Literal["_limit_n", b"_limit_n"]  # noqa: Y015
     _WhichOneofReturnType__peak_force_n: _TypeAlias = _typing.Literal["peak_force_n"]  # noqa: Y015
     _WhichOneofArgType__peak_force_n: _TypeAlias = _typing.Literal["_peak_force_n", b"_peak_force_n"]  # noqa: Y015
+    _WhichOneofReturnType__stiffness_n_mm: _TypeAlias = _typing.Literal["stiffness_n_mm"]  # noqa: Y015
+    _WhichOneofArgType__stiffness_n_mm: _TypeAlias = _typing.Literal["_stiffness_n_mm", b"_stiffness_n_mm"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__applied_s) -> _WhichOneofReturnType__applied_s | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__held_from_s) -> _WhichOneofReturnType__held_from_s | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__limit_n) -> _WhichOneofReturnType__limit_n | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__peak_force_n) -> _WhichOneofReturnType__peak_force_n | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__stiffness_n_mm) -> _WhichOneofReturnType__stiffness_n_mm | None: ...
 
 Global___PickResult: _TypeAlias = PickResult  # noqa: Y015
 
@@ -499,10 +581,13 @@ class Event(_message.Message):
     ROBOT_ID_FIELD_NUMBER: _builtins.int
     PICK_ID_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
     robot_id: _builtins.str
     """Who sent it."""
     pick_id: _builtins.str
     """What it is about."""
+    kind: Global___EventKind.ValueType
+    """What happened."""
     @_builtins.property
     def result(self) -> Global___PickResult:
         """The pick's new state."""
@@ -513,10 +598,11 @@ class Event(_message.Message):
         robot_id: _builtins.str = ...,
         pick_id: _builtins.str = ...,
         result: Global___PickResult | None = ...,
+        kind: Global___EventKind.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["pick_id", b"pick_id", "result", b"result", "robot_id", b"robot_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "pick_id", b"pick_id", "result", b"result", "robot_id", b"robot_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

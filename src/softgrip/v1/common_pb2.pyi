@@ -71,7 +71,7 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     REASON_SIZE_MISMATCH: _Reason.ValueType  # 51
     """The fingers met something far from the planned size."""
     REASON_TOO_SOFT: _Reason.ValueType  # 52
-    """The deepest allowed squeeze gave too little force."""
+    """The fruit is so soft that no safe squeeze holds it."""
     REASON_FORCE_LOST: _Reason.ValueType  # 53
     """The force collapsed, or the gripper reported the fruit gone."""
     REASON_SENSOR_FAULT: _Reason.ValueType  # 54
@@ -132,7 +132,7 @@ REASON_NO_CONTACT: Reason.ValueType  # 50
 REASON_SIZE_MISMATCH: Reason.ValueType  # 51
 """The fingers met something far from the planned size."""
 REASON_TOO_SOFT: Reason.ValueType  # 52
-"""The deepest allowed squeeze gave too little force."""
+"""The fruit is so soft that no safe squeeze holds it."""
 REASON_FORCE_LOST: Reason.ValueType  # 53
 """The force collapsed, or the gripper reported the fruit gone."""
 REASON_SENSOR_FAULT: Reason.ValueType  # 54

@@ -161,6 +161,7 @@ class PlanRequest(_message.Message):
     VALID_S_FIELD_NUMBER: _builtins.int
     HARDNESS_MODEL_FIELD_NUMBER: _builtins.int
     MATURITY_RANGE_FIELD_NUMBER: _builtins.int
+    FIXED_WIDTH_FIELD_NUMBER: _builtins.int
     robot_id: _builtins.str
     """Whose gripper the forces are for."""
     policy: Global___Policy.ValueType
@@ -171,6 +172,8 @@ class PlanRequest(_message.Message):
     """How long the plans stay valid, up to 3,600. Default: 60."""
     hardness_model: _builtins.str
     """A hardness model in the store. Default: the crop's."""
+    fixed_width: _builtins.bool
+    """The fingers must not move once the arm does, so the first squeeze has to last the whole hold."""
     @_builtins.property
     def frame(self) -> _vision_pb2.Frame:
         """What the camera saw."""
@@ -189,10 +192,11 @@ class PlanRequest(_message.Message):
         valid_s: _builtins.float | None = ...,
         hardness_model: _builtins.str = ...,
         maturity_range: Global___MaturityRange | None = ...,
+        fixed_width: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_hold_s", b"_hold_s", "_valid_s", b"_valid_s", "frame", b"frame", "hold_s", b"hold_s", "maturity_range", b"maturity_range", "valid_s", b"valid_s"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hold_s", b"_hold_s", "_valid_s", b"_valid_s", "frame", b"frame", "hardness_model", b"hardness_model", "hold_s", b"hold_s", "maturity_range", b"maturity_range", "policy", b"policy", "robot_id", b"robot_id", "valid_s", b"valid_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hold_s", b"_hold_s", "_valid_s", b"_valid_s", "fixed_width", b"fixed_width", "frame", b"frame", "hardness_model", b"hardness_model", "hold_s", b"hold_s", "maturity_range", b"maturity_range", "policy", b"policy", "robot_id", b"robot_id", "valid_s", b"valid_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__hold_s: _TypeAlias = _typing.Literal["hold_s"]  # noqa: Y015
     _WhichOneofArgType__hold_s: _TypeAlias = _typing.Literal["_hold_s", b"_hold_s"]  # noqa: Y015
@@ -378,6 +382,60 @@ class StopResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StopResponse: _TypeAlias = StopResponse  # noqa: Y015
+
+@_typing.final
+class StopFleetRequest(_message.Message):
+    """All robots."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WAIT_S_FIELD_NUMBER: _builtins.int
+    wait_s: _builtins.float
+    """How long to wait for confirmations, up to 30. Default: 5."""
+    def __init__(
+        self,
+        *,
+        wait_s: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_wait_s", b"_wait_s", "wait_s", b"wait_s"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_wait_s", b"_wait_s", "wait_s", b"wait_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__wait_s: _TypeAlias = _typing.Literal["wait_s"]  # noqa: Y015
+    _WhichOneofArgType__wait_s: _TypeAlias = _typing.Literal["_wait_s", b"_wait_s"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__wait_s) -> _WhichOneofReturnType__wait_s | None: ...
+
+Global___StopFleetRequest: _TypeAlias = StopFleetRequest  # noqa: Y015
+
+@_typing.final
+class StopFleetResponse(_message.Message):
+    """Who has confirmed so far."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STOPPED_FIELD_NUMBER: _builtins.int
+    UNCONFIRMED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def stopped(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """These robots have latched."""
+
+    @_builtins.property
+    def unconfirmed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """These have not answered. They get no grip until they do."""
+
+    def __init__(
+        self,
+        *,
+        stopped: _abc.Iterable[_builtins.str] | None = ...,
+        unconfirmed: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["stopped", b"stopped", "unconfirmed", b"unconfirmed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StopFleetResponse: _TypeAlias = StopFleetResponse  # noqa: Y015
 
 @_typing.final
 class ResetRequest(_message.Message):

@@ -56,6 +56,11 @@ class PickerServiceStub:
                 request_serializer=softgrip_dot_v1_dot_picker__pb2.StopRequest.SerializeToString,
                 response_deserializer=softgrip_dot_v1_dot_picker__pb2.StopResponse.FromString,
                 _registered_method=True)
+        self.StopFleet = channel.unary_unary(
+                '/softgrip.v1.PickerService/StopFleet',
+                request_serializer=softgrip_dot_v1_dot_picker__pb2.StopFleetRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_picker__pb2.StopFleetResponse.FromString,
+                _registered_method=True)
         self.Reset = channel.unary_unary(
                 '/softgrip.v1.PickerService/Reset',
                 request_serializer=softgrip_dot_v1_dot_picker__pb2.ResetRequest.SerializeToString,
@@ -112,6 +117,14 @@ class PickerServiceServicer:
 
     def Stop(self, request, context):
         """Halts the fingers where they are, and refuses grips until Reset. Needs no lease.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StopFleet(self, request, context):
+        """Stops every robot that a picker has served. Pickers repeat the stop until each gateway
+        confirms it, also after this call has returned.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -174,6 +187,11 @@ def add_PickerServiceServicer_to_server(servicer, server):
                     servicer.Stop,
                     request_deserializer=softgrip_dot_v1_dot_picker__pb2.StopRequest.FromString,
                     response_serializer=softgrip_dot_v1_dot_picker__pb2.StopResponse.SerializeToString,
+            ),
+            'StopFleet': grpc.unary_unary_rpc_method_handler(
+                    servicer.StopFleet,
+                    request_deserializer=softgrip_dot_v1_dot_picker__pb2.StopFleetRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_picker__pb2.StopFleetResponse.SerializeToString,
             ),
             'Reset': grpc.unary_unary_rpc_method_handler(
                     servicer.Reset,
@@ -311,6 +329,33 @@ class PickerService:
             '/softgrip.v1.PickerService/Stop',
             softgrip_dot_v1_dot_picker__pb2.StopRequest.SerializeToString,
             softgrip_dot_v1_dot_picker__pb2.StopResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StopFleet(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/softgrip.v1.PickerService/StopFleet',
+            softgrip_dot_v1_dot_picker__pb2.StopFleetRequest.SerializeToString,
+            softgrip_dot_v1_dot_picker__pb2.StopFleetResponse.FromString,
             options,
             channel_credentials,
             insecure,

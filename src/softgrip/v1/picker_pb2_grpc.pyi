@@ -45,6 +45,10 @@ class PickerServiceStub:
     """Opens the fingers and returns the pick's outcome."""
     Stop: _grpc.UnaryUnaryMultiCallable[_picker_pb2.StopRequest, _picker_pb2.StopResponse]
     """Halts the fingers where they are, and refuses grips until Reset. Needs no lease."""
+    StopFleet: _grpc.UnaryUnaryMultiCallable[_picker_pb2.StopFleetRequest, _picker_pb2.StopFleetResponse]
+    """Stops every robot that a picker has served. Pickers repeat the stop until each gateway
+    confirms it, also after this call has returned.
+    """
     Reset: _grpc.UnaryUnaryMultiCallable[_picker_pb2.ResetRequest, _picker_pb2.ResetResponse]
     """Clears a stop."""
     AcquireLease: _grpc.UnaryUnaryMultiCallable[_picker_pb2.AcquireLeaseRequest, _picker_pb2.AcquireLeaseResponse]
@@ -73,6 +77,10 @@ class PickerServiceAsyncStub(PickerServiceStub):
     """Opens the fingers and returns the pick's outcome."""
     Stop: _aio.UnaryUnaryMultiCallable[_picker_pb2.StopRequest, _picker_pb2.StopResponse]  # type: ignore[assignment]
     """Halts the fingers where they are, and refuses grips until Reset. Needs no lease."""
+    StopFleet: _aio.UnaryUnaryMultiCallable[_picker_pb2.StopFleetRequest, _picker_pb2.StopFleetResponse]  # type: ignore[assignment]
+    """Stops every robot that a picker has served. Pickers repeat the stop until each gateway
+    confirms it, also after this call has returned.
+    """
     Reset: _aio.UnaryUnaryMultiCallable[_picker_pb2.ResetRequest, _picker_pb2.ResetResponse]  # type: ignore[assignment]
     """Clears a stop."""
     AcquireLease: _aio.UnaryUnaryMultiCallable[_picker_pb2.AcquireLeaseRequest, _picker_pb2.AcquireLeaseResponse]  # type: ignore[assignment]
@@ -122,6 +130,16 @@ class PickerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_picker_pb2.StopResponse, _abc.Awaitable[_picker_pb2.StopResponse]]:
         """Halts the fingers where they are, and refuses grips until Reset. Needs no lease."""
+
+    @_abc_1.abstractmethod
+    def StopFleet(
+        self,
+        request: _picker_pb2.StopFleetRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_picker_pb2.StopFleetResponse, _abc.Awaitable[_picker_pb2.StopFleetResponse]]:
+        """Stops every robot that a picker has served. Pickers repeat the stop until each gateway
+        confirms it, also after this call has returned.
+        """
 
     @_abc_1.abstractmethod
     def Reset(

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from softgrip.errors import InputError, SoftgripError, UnavailableError
-from softgrip_app.cli import hardness, picking, relaxation, serving, vision
+from softgrip_app.cli import fleet, gripper, hardness, picking, relaxation, serving, vision
 
 _TRAIN_ONLY = {"torch", "onnx", "onnxscript", "huggingface_hub"}
 
@@ -21,6 +21,8 @@ for commands in (picking.app, vision.app, serving.app):
     app.add_typer(commands)
 app.add_typer(vision.detectors, name="vision")
 app.add_typer(vision.colours, name="colour")
+app.add_typer(gripper.app, name="gripper")
+app.add_typer(fleet.app, name="fleet")
 app.add_typer(hardness.app, name="hardness")
 app.add_typer(relaxation.app, name="relaxation")
 

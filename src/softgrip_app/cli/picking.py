@@ -43,6 +43,9 @@ def pick(
     redis: Redis = None,
     policy: Annotated[Literal["gentle", "firm"], typer.Option(case_sensitive=False)] = "gentle",
     hold_s: Annotated[float | None, typer.Option(help="Default: the crop's.")] = None,
+    fixed_width: Annotated[
+        bool, typer.Option("--fixed-width", help="Never re-squeeze during the hold.")
+    ] = False,
     model: Annotated[
         str, typer.Option("--model", "--hardness-model", help="A hardness model that you trained.")
     ] = "",
@@ -50,7 +53,7 @@ def pick(
         str | None, typer.Option(help="Pick by colour score alone.", metavar="LOW,HIGH")
     ] = None,
     picker: Annotated[str | None, typer.Option(help="Use a running picker.", metavar="HOST:PORT")] = None,
-    robot_id: Annotated[str, typer.Option("--robot", help="With --picker: whose gripper.")] = "robot-1",
+    robot_id: Annotated[str, typer.Option("--robot", help="The robot's name.")] = "robot-1",
     report: Report = None,
     as_json: Json = False,
 ) -> None:
@@ -61,7 +64,7 @@ def pick(
         from softgrip_app.embedded import embedded
         from softgrip_app.wiring import DEFAULT_GRIPPER
 
-        connection = embedded(gripper or DEFAULT_GRIPPER, redis)
+        connection = embedded(gripper or DEFAULT_GRIPPER, redis, robot_id)
     elif gripper or redis:
         raise InputError("with --picker, the running processes decide the gripper and Redis")
     else:
@@ -73,6 +76,7 @@ def pick(
             hold_s=hold_s,
             valid_s=_VALID_S,
             hardness_model=model,
+            fixed_width=fixed_width,
             maturity_range=(low_high[0], low_high[1]) if low_high else None,
         )
         picks = _harvest(robot, plans)

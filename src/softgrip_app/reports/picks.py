@@ -7,7 +7,6 @@ from pathlib import Path
 from matplotlib.axes import Axes
 
 from softgrip.outcomes import state_name
-from softgrip.v1.command_pb2 import FORCE_SOURCE_MEASURED
 from softgrip.v1.picker_pb2 import Pick
 from softgrip.v1.vision_pb2 import Frame
 from softgrip_app import tables
@@ -44,13 +43,13 @@ def write_picks(path: Path, frame: Frame, picks: Sequence[Pick], summary: str) -
 
 def _draw(axes: Axes, number: int, pick: Pick) -> None:
     window, result = pick.order.window, pick.result
-    source = "measured" if result.force_source == FORCE_SOURCE_MEASURED else "commanded"
-    axes.axhspan(window.hold_min_n, window.limit_n, color=page.WINDOW, label="window")
-    axes.axhline(window.limit_n, color=page.DANGER, label="limit")
+    source, limit_n = describe_pick(pick)["force_source"], result.limit_n or window.limit_n
+    axes.axhspan(window.hold_min_n, limit_n, color=page.WINDOW, label="window")
+    axes.axhline(limit_n, color=page.DANGER, label="limit")
     axes.axhline(window.target_n, color=page.ACCENT, linestyle="--", label="target")
     times_s, forces_n = zip(*((sample.time_s, sample.force_n) for sample in result.trace), strict=True)
     axes.plot(times_s, forces_n, color=page.INK, label=f"{source} force")
     if result.HasField("held_from_s"):
         axes.axvline(result.held_from_s, color="grey", linewidth=0.8)
-        axes.annotate(" held", (result.held_from_s, 0.9 * window.limit_n), color="dimgrey")
+        axes.annotate(" held", (result.held_from_s, 0.9 * limit_n), color="dimgrey")
     axes.set(title=f"Fruit {number}: {state_name(result.state)}", xlabel="time, s", ylabel="force, N")

@@ -34,7 +34,7 @@ class Follower:
         self.tracker = Tracker()
         self._recent: deque[Outlook] = deque()
         self._floor_n = self._shortfall_n = 0.0
-        self._sure_from_s = math.inf
+        self._sure_from_s = self._fell_s = math.inf
 
     def add(self, time_s: float, force_n: float, width_mm: float) -> bool:
         """Take a sample. If this gives True, `Forecaster.advance` must run before the next."""
@@ -45,7 +45,8 @@ class Follower:
             raise InputError(f"time went back from {tracker.time_s} s to {time_s} s")
         late = self.outlook is not None and time_s > self.outlook.time_s + MAX_BIN_S
         self.pending = tracker.add(time_s, force_n, width_mm)
-        if tracker.opened_s == time_s:  # the force may now fall as it likes
+        # Opening lets the force fall as it likes; squeezing again answers an earlier fall.
+        if tracker.opened_s == time_s or (self.fell and tracker.closed_s > self._fell_s + _RINGING_S):
             self._recent.clear()
             self.fell, self._floor_n, self._shortfall_n = False, 0.0, 0.0
         elif self._floor_n:
@@ -54,7 +55,8 @@ class Follower:
             # A cumulative sum: a deep fall is flagged at once, a shallow one when it outlasts noise.
             short_n = self._floor_n - force_n - tracker.noise_n
             self._shortfall_n = max(0.0, self._shortfall_n + short_n)
-            self.fell |= self._shortfall_n > _FALL_NOISE * tracker.noise_n + 0.03 * self._floor_n
+            if not self.fell and self._shortfall_n > _FALL_NOISE * tracker.noise_n + 0.03 * self._floor_n:
+                self.fell, self._fell_s = True, time_s
         if not tracker.loaded:
             self.outlook = None
         return self.pending is not None

@@ -14,6 +14,7 @@ from softgrip_relaxation.lab.folder import Trial, split
 
 Report = Callable[[int, float], None]
 
+FINE_TUNING_STEPS = 300
 _VARIANTS = 1500
 _REPLAYED = 0.3  # of the batches: simulated curves, so that re-squeezes and noise are not forgotten
 

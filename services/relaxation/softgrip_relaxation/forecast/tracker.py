@@ -54,7 +54,7 @@ class Tracker:
         self.time_s = -math.inf
         self.noise_n = 0.0
         self.loaded = False
-        self.opened_s = -math.inf  # when the fingers last opened
+        self.opened_s = self.closed_s = -math.inf  # when the fingers last did
         self._noise_count = self._still_count = 0
         self._previous_n = self._before_n = 0.0
         self._anchor_mm = self._direction = self._depth_mm = self._closed_mm = 0.0
@@ -100,6 +100,8 @@ class Tracker:
             self._tolerance_mm = min(_MAX_JITTER_MM, 1.1 * abs(closed_mm))
         if closed_mm < 0:
             self.opened_s = self.time_s
+        else:
+            self.closed_s = self.time_s
         self._anchor_mm, self._direction = width_mm, closed_mm
         self._closed_mm += closed_mm
         self._moved, self.bin_s = True, MIN_BIN_S

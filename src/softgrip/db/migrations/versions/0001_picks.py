@@ -1,4 +1,4 @@
-"""Create the picks table."""
+"""Create the tables of picks and robots."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -21,3 +21,8 @@ def upgrade() -> None:
         sa.Column("result", sa.JSON, nullable=False),
     )
     op.create_index("picks_by_state", "picks", ["state", "robot_id"])
+    op.create_table(
+        "robots",
+        sa.Column("robot_id", sa.String(64), primary_key=True),
+        sa.Column("stop_pending", sa.Boolean, nullable=False),
+    )

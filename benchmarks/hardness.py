@@ -1,0 +1,129 @@
+"""Hardness: the speed of the vectorised search, growth with rows, and accuracy on real tables."""
+
+import tracemalloc
+
+import common
+
+import numpy as np
+
+from softgrip.store import ModelStore
+from softgrip_hardness import chimp, rbf
+from softgrip_hardness.model import HardnessModel
+from softgrip_hardness.surface import gaussians
+from softgrip_hardness.table import SIZES, TARGET, read_fruit
+from softgrip_hardness.train import calibrate, train
+from softgrip_hardness.validation import Dataset, scores
+
+# Each table's file, features, column mapping and group. The units are their sources' presumed ones.
+REAL = {
+    "firmness-blueberry": (
+        ["diameter_mm", "weight_g"],
+        {"diameter_mm": "size", "weight_g": "weight", "hardness_gf": "firmness"},
+        "",
+    ),
+    "rupture-mango": (["stiffness"], {"hardness_n": "rupture_force"}, ""),
+    "rupture-seeds": (
+        ["length_mm", "width_mm", "thickness_mm", "weight_g"],
+        {"hardness_n": "peak.force"},
+        "sp",
+    ),
+}
+
+
+def cultivar(rows, spread, seed, level=2.4):
+    rng = np.random.default_rng(seed)
+    diameter_mm = rng.uniform(13, 23, rows)
+    sizes = np.column_stack([diameter_mm, diameter_mm * rng.uniform(0.6, 0.7, rows)])
+    force_n = level * np.sqrt(diameter_mm) * rng.lognormal(0, spread, rows)
+    return Dataset("simulated", list(SIZES), sizes, force_n, np.arange(rows), [])
+
+
+def speed(quick):
+    data = cultivar(400, 0.07, 0)
+    points, target = (data.features - data.features.mean(axis=0)) / data.features.std(axis=0), data.force_n
+    network = rbf.RBFNetwork().fit(points, target)
+    folds = [np.arange(400) % rbf.FOLDS == fold for fold in range(rbf.FOLDS)]
+
+    def one(candidate):
+        bumps = gaussians(points, candidate[2:].reshape(-1, 2), np.exp(candidate[0]))
+        design = np.column_stack([bumps, np.ones(400)])
+        penalty, squared = np.diag([np.exp(candidate[1])] * bumps.shape[1] + [0]), 0.0
+        for out in folds:
+            fitted = design[~out]
+            weights = np.linalg.solve(fitted.T @ fitted + penalty, fitted.T @ target[~out])
+            squared += np.sum((design[out] @ weights - target[out]) ** 2)
+        return np.sqrt(squared / 400)
+
+    costs = {}
+
+    def hunt(name, costs_of):
+        costs[name] = chimp.minimise(costs_of, *rbf.search_bounds(network.centres_, network.width_)).cost
+
+    loop_s = common.cpu_s(lambda: hunt("loop", lambda troop: list(map(one, troop))), 1 if quick else 3)
+    vectorised_s = common.cpu_s(lambda: hunt("vectorised", rbf.FoldError(points, target)), 3)
+    return {
+        "loop_s": loop_s,
+        "vectorised_s": vectorised_s,
+        "speedup": loop_s / vectorised_s,
+        "best_rmse_n": costs,
+    }
+
+
+def growth(rows):
+    data = cultivar(rows, 0.07, 0)
+    tracemalloc.start()
+    seconds = common.cpu_s(lambda: train(data))
+    peak_mb = tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
+    return {"seconds": seconds, "peak_mb": peak_mb}
+
+
+def on_unseen(model, unseen):
+    answers = model.predict(unseen.columns)
+    answered = np.array([not each.reason for each in answers])
+    hardness_n, limit_n = np.array([(each.hardness_n, each.limit_n) for each in answers])[answered].T
+    true_n = unseen.force_n[answered]
+    return {
+        "rmse_n": scores(true_n, hardness_n)["rmse_n"],
+        "over_by_1.3_alone_percent": 100 * np.mean(hardness_n / 1.3 > true_n),
+        "over_by_limit_percent": 100 * np.mean(limit_n > true_n),
+        "median_limit_share": np.median(limit_n / true_n),
+        "refused_percent": 100 * np.mean(~answered),
+    }
+
+
+def summary(data):
+    metrics = train(data).metrics
+    mape = {f"{kind}_mape_percent": each["mape_percent"] for kind, each in metrics["candidates"].items()}
+    return {key: metrics[key] for key in ("rows", "kind", "cv_rmse_n", "cv_mape_percent")} | mape
+
+
+def measure(options):
+    shipped = HardnessModel.from_store(ModelStore(options.home).load("hardness", "blueberry"))
+    softer = cultivar(20_000, 0.07, 1, level=1.8)
+    result = {
+        **speed(options.quick),
+        "training": {rows: growth(rows) for rows in ([100, 1000] if options.quick else [100, 1000, 10_000])},
+        "simulated_variable_cultivar": on_unseen(
+            train(cultivar(400, 0.25, 0)).model, cultivar(20_000, 0.25, 1)
+        ),
+        "simulated_softer_cultivar": {
+            "shipped": on_unseen(shipped, softer),
+            "calibrated_on_20": on_unseen(calibrate(shipped, cultivar(20, 0.07, 0, level=1.8)).model, softer),
+        },
+    }
+    berries = read_fruit(common.ROOT / "data/published/blueberries.csv", [*SIZES, TARGET])
+    real = result["real"] = {"published": summary(Dataset.from_table(berries))}
+    for name, (features, mapping, group) in REAL.items():
+        if not common.REFERENCE:
+            real[name] = common.SKIPPED
+        elif not options.quick or name == "rupture-mango":
+            (path,) = (common.REFERENCE / "mechanics" / name).glob("*.csv")
+            real[name] = summary(
+                Dataset.from_table(read_fruit(path, [*features, TARGET], mapping, group), skip_bad_rows=True)
+            )
+    return result
+
+
+if __name__ == "__main__":
+    common.run(measure)

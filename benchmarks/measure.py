@@ -1,0 +1,142 @@
+"""Sizes against box times depth, on rendered berries and real apples; colour against references."""
+
+import csv
+
+import common
+
+import cv2
+import numpy as np
+
+from softgrip.frames import MATURITIES
+from softgrip.store import ModelStore
+from softgrip.v1 import vision_pb2 as pb
+from softgrip_app.rendered import frame_of
+from softgrip_sim.scene import random_scene
+from softgrip_vision import colour
+from softgrip_vision.boxes import iou
+from softgrip_vision.change import Colorimeter
+from softgrip_vision.eye import Eye
+from softgrip_vision.images import depth_of
+
+
+def rows_of(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+def box_times_depth(box_px, depth_mm, focal_px):
+    x0, y0, x1, y1 = np.rint(box_px).astype(int).clip(0)
+    return np.sort([x1 - x0, y1 - y0])[::-1] * np.nanmedian(depth_mm[y0:y1, x0:x1]) / focal_px
+
+
+def errors(rows):
+    """Each row: the true value, the baseline's, softgrip's, and its stated standard deviation."""
+    true, baseline, measured, sd = np.transpose(rows)
+    mae, baseline_mae = np.abs(measured - true).mean(), np.abs(baseline - true).mean()
+    within = 100 * np.mean(np.abs(measured - true) < 2 * sd)
+    return {
+        "mae_mm": mae,
+        "box_mae_mm": baseline_mae,
+        "ratio": mae / baseline_mae,
+        "within_2_sd_percent": within,
+    }
+
+
+def berries(eye, count):
+    """With the shipped detector's own boxes. Berries in the frame and over half visible count."""
+    rng, diameters, thicknesses, total = np.random.default_rng(11), [], [], 0
+    for _ in range(count):
+        scene = random_scene(rng, per_cluster=5)
+        frame = frame_of(scene, rng)
+        fruits = [fruit for fruit in eye.look(frame).fruits if fruit.HasField("size")]
+        overlap = iou(scene.boxes_px, np.reshape([fruit.box_px for fruit in fruits], (-1, 4)))
+        inside = (scene.boxes_px > 0).all(axis=1) & (scene.boxes_px[:, 2:] < [640, 480]).all(axis=1)
+        for i in np.flatnonzero(inside & (scene.visible_share > 0.5)):
+            total += 1
+            if overlap[i].max(initial=0) > 0.5:
+                berry, fruit = scene.berries[i], fruits[overlap[i].argmax()]
+                long_mm, short_mm = box_times_depth(fruit.box_px, depth_of(frame.depth, scene.rgb.shape), 600)
+                diameters.append(
+                    (berry.diameter_mm, long_mm, fruit.size.diameter_mm, fruit.size.diameter_sd_mm)
+                )
+                thicknesses.append(
+                    (berry.thickness_mm, short_mm, fruit.size.thickness_mm, fruit.size.thickness_sd_mm)
+                )
+    return {
+        "berries": total,
+        "sized": len(diameters),
+        "diameter": errors(diameters),
+        "thickness": errors(thicknesses),
+    }
+
+
+def apples(eye):
+    folder, found = common.REFERENCE / "images" / "apple-rgbd-kinect", []
+    camera = pb.Camera(width_px=1920, height_px=1080, fx_px=1040, fy_px=1040, cx_px=957.72, cy_px=550.79)
+    for path in sorted((folder / "images").iterdir()):
+        rows = [row for row in rows_of(folder / "fruit.csv") if row["frame"] == path.stem]
+        depth = pb.Depth(image=pb.Image(encoded=(folder / "depth" / path.name).read_bytes()), scale_mm=1)
+        frame = pb.Frame(image=pb.Image(encoded=path.read_bytes()), depth=depth, camera=camera)
+        for row in rows:
+            x0, y0, x1, y1 = np.divide(
+                [float(row[key]) for key in ("xmin", "ymin", "xmax", "ymax")], [1920, 1080] * 2
+            )
+            frame.boxes.boxes.add(
+                maturity=MATURITIES[2],
+                centre_x=(x0 + x1) / 2,
+                centre_y=(y0 + y1) / 2,
+                width=x1 - x0,
+                height=y1 - y0,
+            )
+        depth_mm = depth_of(depth, (1080, 1920))
+        for row, fruit in zip(rows, eye.look(frame).fruits, strict=True):
+            longer_mm = max(float(row["diameter_mm"]), float(row["height_mm"]))
+            found.append(
+                (
+                    longer_mm,
+                    box_times_depth(fruit.box_px, depth_mm, 1040)[0],
+                    fruit.size.diameter_mm,
+                    fruit.size.diameter_sd_mm,
+                )
+            )
+    return {"sightings": len(found), **errors(found)}
+
+
+def tomatoes(eye):
+    folder = common.REFERENCE / "images" / "tomato-caliper-colorimeter"
+    rows, labs, scores = rows_of(folder / "fruit.csv"), [], {}
+    for row in rows:
+        path = folder / "images" / row["image"]
+        labs.append(Colorimeter(eye, None, "d65-2").read(str(path)))
+        frame, pixels = (
+            pb.Frame(image=pb.Image(encoded=path.read_bytes()), crop="tomato"),
+            cv2.imread(str(path)),
+        )
+        x, y, w, h = np.divide(cv2.boundingRect((np.ptp(pixels, axis=-1) > 40).astype(np.uint8)), 640)
+        frame.boxes.boxes.add(
+            maturity=MATURITIES[2], centre_x=x + w / 2, centre_y=y + h / 2, width=w, height=h
+        )
+        scores.setdefault(row["stage"], []).append(eye.look(frame).fruits[0].maturity_score)
+    true = [[float(row[key]) for row in rows] for key in "Lab"]
+    return {
+        "correlation_l_a_b": [np.corrcoef(a, b)[0, 1] for a, b in zip(true, np.transpose(labs), strict=True)],
+        "maturity_score_range": {stage: [min(each), max(each)] for stage, each in scores.items()},
+    }
+
+
+def differences():
+    rows = rows_of(common.REFERENCE / "colour-difference" / "pairs.csv")
+    first, second = ([[float(row[f"{axis}{n}"]) for axis in "Lab"] for row in rows] for n in (1, 2))
+    stated = [float(row["dE94_skimage"]) for row in rows]
+    return {"pairs": len(rows), "largest_error": np.abs(colour.delta_e94(first, second) - stated).max()}
+
+
+def measure(options):
+    eye = Eye(ModelStore(options.home))
+    result = {"simulated_berries": berries(eye, 15 if options.quick else 150)}
+    if not common.REFERENCE:
+        return result | {"real": common.SKIPPED}
+    return result | {"real_apples": apples(eye), "real_tomatoes": tomatoes(eye), "delta_e94": differences()}
+
+
+if __name__ == "__main__":
+    common.run(measure)

@@ -1,0 +1,87 @@
+"""One Modbus unit, with none of pymodbus's patience: a retry could deliver a grip that has expired."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from pymodbus.client import AsyncModbusSerialClient, AsyncModbusTcpClient
+from pymodbus.exceptions import ModbusException
+
+from softgrip.errors import InputError
+from softgrip.grippers import GripperError
+from softgrip_gateway.drivers import Address
+
+logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # its failures come back as GripperError
+
+_TIMEOUT_S = 0.5
+_ILLEGAL_FUNCTION = 1
+
+
+class Unit:
+    def __init__(
+        self, client: AsyncModbusTcpClient | AsyncModbusSerialClient, number: int, name: str
+    ) -> None:
+        if not 1 <= number <= 247:  # 0 would be a broadcast
+            raise InputError(f"a Modbus unit is from 1 to 247, not {number}")
+        self._client, self._number, self._name = client, number, name
+        self._read = client.read_holding_registers
+        self._turn = asyncio.Lock()
+
+    @classmethod
+    def over_tcp(cls, address: Address, unit: int) -> "Unit":
+        if not address.host:
+            raise InputError(f"{address.profile} is reached as {address.profile}://HOST:PORT")
+        (number,), port = address.numbers(unit=unit), address.port or 502
+        client = AsyncModbusTcpClient(
+            address.host, port=port, timeout=_TIMEOUT_S, retries=0, reconnect_delay=0
+        )
+        return cls(client, number, f"{address.host}:{port}")
+
+    @classmethod
+    def over_serial(cls, address: Address, unit: int, baud: int) -> "Unit":
+        if address.host or not address.device:
+            raise InputError(f"{address.profile} is reached as {address.profile}:///dev/DEVICE")
+        number, baud = address.numbers(unit=unit, baud=baud)
+        client = AsyncModbusSerialClient(
+            address.device, baudrate=baud, timeout=_TIMEOUT_S, retries=0, reconnect_delay=0
+        )
+        return cls(client, number, address.device)
+
+    async def read(self, register: int, count: int = 1) -> list[int]:
+        """Signed values. Some firmware serves them as input registers only."""
+
+        async def request() -> Any:
+            answer = await self._read(register, count=count, device_id=self._number)
+            if answer.isError() and answer.exception_code == _ILLEGAL_FUNCTION:
+                self._read = self._client.read_input_registers
+                return await self._read(register, count=count, device_id=self._number)
+            return answer
+
+        values = (await self._ask(request)).registers
+        if len(values) != count:
+            raise GripperError(f"the gripper at {self._name} sent {len(values)} registers, not {count}")
+        return [value - 0x10000 if value & 0x8000 else value for value in values]
+
+    async def write(self, register: int, *values: int) -> None:
+        if len(values) == 1:
+            await self._ask(lambda: self._client.write_register(register, values[0], device_id=self._number))
+        else:
+            await self._ask(lambda: self._client.write_registers(register, values, device_id=self._number))
+
+    def close(self) -> None:
+        self._client.close()
+
+    async def _ask(self, request: Callable[[], Awaitable[Any]]) -> Any:
+        async with self._turn:
+            try:
+                if not self._client.connected and not await self._client.connect():
+                    raise GripperError(f"cannot reach the gripper at {self._name}")
+                answer = await request()
+            except (ModbusException, OSError) as error:
+                self._client.close()  # or a late answer would be taken for the next request's
+                raise GripperError(f"the gripper at {self._name} did not answer") from error
+        if answer.isError():
+            code = answer.exception_code
+            raise GripperError(f"the gripper at {self._name} sent Modbus exception {code}; is it this model?")
+        return answer

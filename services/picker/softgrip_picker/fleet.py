@@ -1,0 +1,76 @@
+"""The robots that pickers have served, and the stop that must reach them all."""
+
+import asyncio
+import contextlib
+import logging
+
+import sqlalchemy as sa
+from sqlalchemy.exc import IntegrityError, OperationalError
+
+from softgrip.db.schema import robots
+from softgrip.errors import UnavailableError
+from softgrip.link import Link
+from softgrip.v1.command_pb2 import Command, Signal
+
+log = logging.getLogger(__name__)
+
+_ANSWER_S = 1.0
+_REPEAT_S = 0.5
+
+
+class Fleet:
+    """A pending stop is in the database, so it outlives the call and the picker that took it."""
+
+    def __init__(self, engine: sa.Engine, link: Link, *, passing: bool = False) -> None:
+        """With `passing`, the robots last only as long as this process, and are not enrolled."""
+        self._engine, self._link, self._passing = engine, link, passing
+        self._enrolled: set[str] = set()
+
+    async def enrol(self, robot_id: str) -> None:
+        if not self._passing and robot_id not in self._enrolled:
+            with contextlib.suppress(IntegrityError):  # known already
+                await self._run(robots.insert().values(robot_id=robot_id, stop_pending=False))
+            self._enrolled.add(robot_id)
+
+    async def stop_all(self, wait_s: float) -> tuple[list[str], list[str]]:
+        """The robots that have confirmed, and those that have not."""
+        everyone = await self._run(robots.update().values(stop_pending=True).returning(robots.c.robot_id))
+        ends_s = asyncio.get_running_loop().time() + wait_s
+        while (pending := await self._round()) and asyncio.get_running_loop().time() < ends_s:
+            await asyncio.sleep(_REPEAT_S)
+        return sorted(set(everyone) - set(pending)), sorted(pending)
+
+    async def settle(self, robot_id: str) -> None:
+        """Deliver a pending stop, so that no grip overtakes it."""
+        if await self._pending(robots.c.robot_id == robot_id):
+            await self._stop(robot_id)
+
+    async def repeat_stops(self) -> None:
+        """Runs until cancelled."""
+        while True:
+            with contextlib.suppress(OperationalError):  # the database may come back
+                await self._round()
+            await asyncio.sleep(_REPEAT_S)
+
+    async def _round(self) -> list[str]:
+        pending = await self._pending()
+        tries = await asyncio.gather(*map(self._stop, pending), return_exceptions=True)
+        return [robot_id for robot_id, failure in zip(pending, tries, strict=True) if failure]
+
+    async def _stop(self, robot_id: str) -> None:
+        reply = await self._link.send(robot_id, Command(stop=Signal()), _ANSWER_S)
+        if reply.refusal:
+            raise UnavailableError(f"{robot_id}: {reply.detail}")
+        await self._run(robots.update().where(robots.c.robot_id == robot_id).values(stop_pending=False))
+        log.warning("%s has confirmed the fleet-wide stop", robot_id)
+
+    async def _pending(self, *conditions: sa.ColumnElement[bool]) -> list[str]:
+        return await self._run(sa.select(robots.c.robot_id).where(robots.c.stop_pending, *conditions))
+
+    async def _run(self, statement: sa.Executable) -> list[str]:
+        def run() -> list[str]:
+            with self._engine.begin() as db:
+                result = db.execute(statement)
+                return list(result.scalars()) if result.returns_rows else []
+
+        return await asyncio.to_thread(run)

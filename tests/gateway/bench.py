@@ -1,0 +1,154 @@
+"""A gateway on a simulated gripper, in virtual time."""
+
+import asyncio
+import dataclasses
+import itertools
+import math
+import selectors
+
+from softgrip.grippers import GripperError, load_profile
+from softgrip.outcomes import reason_name, state_name
+from softgrip.v1 import command_pb2 as pb
+from softgrip_gateway.gateway import Gateway
+from softgrip_gateway.journal import Journal
+from softgrip_sim.fruit import grow
+from softgrip_sim.rig import Rig
+
+
+class VirtualLoop(asyncio.SelectorEventLoop):
+    """Never sleeps: when nothing is ready, the clock jumps to the next timer."""
+
+    def __init__(self):
+        self.now_s, loop = 0.0, self
+
+        class Jumping(selectors.SelectSelector):
+            def select(self, timeout=None):
+                assert timeout is not None, "everything waits, and no timer is set"
+                loop.now_s += timeout
+                return []
+
+        super().__init__(Jumping())
+
+    def time(self):
+        return self.now_s
+
+
+class FaultyRig(Rig):
+    """Keeps all that reaches the wire, and fails as told."""
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.wire, self.fault, self.last = [], None, None
+
+    async def read(self):
+        await asyncio.sleep(0.001)
+        if self.fault == "silent":
+            raise GripperError("no answer")
+        reading = self.reading()
+        if reading.forces_n and self.fault in ("nan", "spike"):
+            return dataclasses.replace(reading, forces_n=((math.nan if self.fault == "nan" else 60.0,),))
+        if self.fault == "frozen" and self.last:
+            return dataclasses.replace(reading, forces_n=self.last.forces_n)
+        self.last = reading
+        return dataclasses.replace(reading, busy=True) if self.fault == "busy" else reading
+
+    async def move(self, move):
+        if self.fault == "silent":
+            raise GripperError("no answer")
+        self.wire.append(move)
+        self.command(move)
+
+    async def halt(self):
+        if self.fault == "silent":
+            raise GripperError("no answer")
+        self.freeze()
+
+
+def order(crop="blueberry", limit_n=None, **changes):
+    diameter_mm, window = {
+        "blueberry": (17, pb.ForceWindow(hold_min_n=1.5, target_n=1.9, setting_n=3, limit_n=7.5)),
+        "tomato": (60, pb.ForceWindow(hold_min_n=3.5, target_n=4.2, setting_n=4.2, limit_n=12)),
+    }[crop]
+    window.limit_n = window.limit_n if limit_n is None else limit_n
+    fields = {
+        "diameter_tolerance_mm": 0.2 * diameter_mm,
+        "max_squeeze_mm": 4.7,
+        "hold_s": 2,
+        "stiffness_n_mm": 1.8,
+    }
+    return pb.GripOrder(**{"crop": crop, "window": window, "diameter_mm": diameter_mm, **fields, **changes})
+
+
+def outcome(reply):
+    """The refusal's name, or else the pick's state and reason."""
+    return reason_name(reply.refusal) or " ".join(
+        filter(None, [state_name(reply.result.state), reason_name(reply.result.reason)])
+    )
+
+
+class Bench:
+    def __init__(self, path, profile="rg2-ft", ceiling_n=12, seed=0, noise_n=0.1):
+        self.loop, self.path, self.ceiling_n = VirtualLoop(), path, ceiling_n
+        self.spoil = lambda fruit: fruit
+        self.rig = FaultyRig(
+            load_profile(profile),
+            seed=seed,
+            noise_n=noise_n,
+            clock=self.loop.time,
+            orchard=lambda *arguments: self.spoil(grow(*arguments)),
+        )
+        self.sequence, self.epoch = itertools.count(1), 0
+        self.start()
+
+    def start(self):
+        async def build():
+            self.journal = Journal(self.path)
+            return Gateway("r", self.rig, self.journal, ceiling_n=self.ceiling_n, observer=self.rig.observe)
+
+        self.gateway = self.loop.run_until_complete(build())
+        self.running = self.loop.create_task(self.gateway.run())
+
+    def crash(self):
+        tasks = asyncio.all_tasks(self.loop)
+        assert not self.running.done(), self.running.result()
+        for task in tasks:
+            task.cancel()
+        self.loop.run_until_complete(asyncio.gather(*tasks, return_exceptions=True))
+        self.journal.close()
+
+    def restart(self):
+        self.crash()
+        self.start()
+
+    def close(self):
+        self.crash()
+        self.loop.close()
+
+    def wait(self, seconds):
+        self.loop.run_until_complete(asyncio.sleep(seconds))
+
+    def post(self, local=False, **fields):
+        return self.loop.create_task(self.gateway.handle(pb.Command(**fields), local=local))
+
+    def send(self, **fields):
+        return self.loop.run_until_complete(self.post(**fields))
+
+    def acquire(self, duration_s=60):
+        reply = self.send(acquire_s=duration_s)
+        self.epoch = self.epoch if reply.refusal else reply.status.epoch
+        return reply
+
+    def stamp(self, **changes):
+        fresh = {
+            "epoch": self.epoch,
+            "sequence": next(self.sequence),
+            "deadline_s": self.gateway.status().time_s + 1,
+        }
+        return pb.Stamp(**fresh | changes)
+
+    def grip(self, pick_id="p", stamp=None, **changes):
+        return self.send(pick_id=pick_id, stamp=stamp or self.stamp(), grip=order(**changes))
+
+    def release(self, pick_id="p"):
+        self.send(stamp=self.stamp(), renew=pb.Signal())
+        return self.send(pick_id=pick_id, stamp=self.stamp(), release=pb.Signal())

@@ -1,0 +1,124 @@
+"""Arbitrary commands, faults and restarts: nothing above the limit ever reaches the wire."""
+
+import math
+import tempfile
+from pathlib import Path
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+
+from softgrip.v1 import command_pb2 as pb
+from softgrip_gateway.squeeze import AHEAD_S, Forecast
+from tests.gateway.bench import Bench, order
+
+CEILING_N = 9.0
+FORCES = st.floats(1, 14) | st.sampled_from([math.nan, math.inf, 0, -1, 3.75, 1e9])
+STAMPS = st.sampled_from([{}] * 6 + [{"epoch": 0}, {"sequence": 1}, {"deadline_s": -1}, {"deadline_s": 1e9}])
+
+
+class AnyHistory(RuleBasedStateMachine):
+    @initialize(profile=st.sampled_from(["rg2-ft", "rg2"]), seed=st.integers(0, 99))
+    def switch_on(self, profile, seed):
+        self.folder = tempfile.TemporaryDirectory()
+        self.bench = Bench(Path(self.folder.name, "journal"), profile, CEILING_N, seed)
+        self.bench.acquire()
+        self.orders, self.sent, self.posted, self.stopped, self.gripped = {}, [], [], False, []
+        self.faults = []
+        rig, move, observe = self.bench.rig, self.bench.rig.move, self.bench.rig.observe
+
+        async def checked(wanted):
+            limit_n = min(self.orders[self.bench.gateway.status().active_pick_id].window.limit_n, CEILING_N)
+            if not max(wanted.setting_n, 3) * 1.25 <= limit_n + 1e-6:
+                self.faults.append(f"{wanted} is over {limit_n} N")
+            if self.stopped and wanted.width_mm < rig.reading().width_mm:
+                self.faults.append(f"{wanted} closes while stopped")
+            await move(wanted)
+
+        def counted(wanted, state):
+            if state == pb.PICK_STATE_GRIPPING:
+                self.gripped.append(wanted.hold_s)  # which `grip` makes unique
+            observe(wanted, state)
+
+        rig.move, rig.observe = checked, counted
+        self.bench.restart()
+        self.bench.acquire()
+
+    def post(self, **command):
+        self.sent.append(command)
+        self.posted.append(self.bench.post(**command))
+        self.bench.wait(0.05)
+
+    @rule(
+        crop=st.sampled_from(["blueberry", "tomato"]),
+        limit_n=st.none() | FORCES,
+        target_n=st.none() | FORCES,
+        stamp=STAMPS,
+        seconds=st.sampled_from([0, 1, 4]),
+    )
+    def grip(self, crop, limit_n, target_n, stamp, seconds):
+        pick_id = str(len(self.orders))
+        wanted = self.orders[pick_id] = order(crop, limit_n, hold_s=len(self.orders))
+        if target_n is not None:
+            wanted.window.target_n = wanted.window.setting_n = target_n
+        self.post(pick_id=pick_id, stamp=self.bench.stamp(**stamp), grip=wanted)
+        self.bench.wait(seconds)
+
+    @rule(stamp=STAMPS, local=st.booleans())
+    def release(self, stamp, local):
+        pick_id = self.bench.gateway.status().active_pick_id
+        self.post(pick_id=pick_id, stamp=self.bench.stamp(**stamp), release=pb.Signal(), local=local)
+
+    @rule(which=st.integers(0, 50))
+    def repeat(self, which):
+        if self.sent:
+            self.post(**self.sent[which % len(self.sent)])
+
+    @rule()
+    def stop_or_reset(self):
+        if self.stopped:
+            self.stopped = False
+            self.bench.send(reset_stop_id=self.bench.gateway.status().stop_id)
+        else:
+            self.bench.send(stop=pb.Signal())
+            self.stopped = True
+
+    @rule(fault=st.sampled_from([None, None, "silent", "nan", "spike", "frozen", "busy"]))
+    def fault(self, fault):
+        self.bench.rig.fault = fault
+
+    @rule(low_n=FORCES, fell=st.booleans())
+    def wild_forecast(self, low_n, fell):
+        for _ in range(10):
+            if hold := self.bench.gateway._hold:
+                hold.controller.grasp.forecast = Forecast(math.inf, [low_n - 3] * len(AHEAD_S), fell)
+            self.bench.wait(0.2)
+
+    @rule()
+    def restart(self):
+        self.bench.restart()
+        self.bench.acquire()
+
+    @invariant()
+    def is_safe(self):
+        assert self.faults == []
+        assert len(self.gripped) == len(set(self.gripped))
+        assert self.bench.gateway.status().stopped == self.stopped
+        assert not [
+            task.exception()
+            for task in self.posted
+            if task.done() and not task.cancelled() and task.exception()
+        ]
+
+    def teardown(self):
+        """Whatever happened, a working gripper can be released."""
+        if hasattr(self, "bench"):
+            self.bench.rig.fault = None
+            active = self.bench.send(local=True, release=pb.Signal()).status.active_pick_id
+            self.bench.close()
+            self.folder.cleanup()
+            assert active == ""
+
+
+TestAnyHistory = AnyHistory.TestCase
+TestAnyHistory.settings = settings(max_examples=120, stateful_step_count=25)

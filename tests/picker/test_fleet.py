@@ -1,0 +1,70 @@
+"""Two pickers and their gateways on one real Redis."""
+
+import asyncio
+
+import pytest
+
+from softgrip import load_frame
+from softgrip.grippers import load_profile
+from softgrip.rpc.server import Server
+from softgrip.settings import load_settings
+from softgrip.v1 import picker_pb2 as pb
+from softgrip.v1.command_pb2 import PICK_STATE_HOLDING, Command, Signal, Stamp
+from softgrip_app.wiring import assembling
+from tests.gateway.bench import FaultyRig, order
+from tests.support import berry_scene, save_scene
+
+
+@pytest.fixture
+async def parts():
+    async with assembling(load_settings()) as parts:
+        yield parts
+
+
+async def test_a_grip_retried_through_another_picker_grips_once(parts, redis):
+    link, server, rig = await parts.link(redis.url), Server(), FaultyRig(load_profile("rg2-ft"))
+    await parts.gateway(link, "r", rig, None)
+    first, second = (parts.picker(link, server.address, server.address) for _ in range(2))
+    image, boxes = save_scene(berry_scene((2,)))
+    async with server.serving([parts.model_service("vision"), parts.model_service("hardness")], 0):
+        request = pb.PlanRequest(robot_id="r", frame=load_frame(image, boxes=boxes, mm_per_px=0.2))
+        (pick,) = (await first.Plan(request, None)).picks
+    status = (await second.AcquireLease(pb.AcquireLeaseRequest(robot_id="r", duration_s=60), None)).status
+    grip = pb.GripRequest(
+        pick_id=pick.pick_id, stamp=Stamp(epoch=status.epoch, sequence=1, deadline_s=status.lease_expires_s)
+    )
+    lost = asyncio.create_task(first.Grip(grip, None))
+    await asyncio.sleep(0.5)
+    fruit = rig.fruit
+    lost.cancel()
+    assert (await second.Grip(grip, None)).pick.result.state == PICK_STATE_HOLDING
+    assert rig.fruit is fruit is not None
+    assert [move.width_mm for move in rig.wire] == sorted((move.width_mm for move in rig.wire), reverse=True)
+
+
+async def test_a_fleet_stop_repeats_until_each_gateway_confirms(parts, redis):
+    link = await parts.link(redis.url)
+    await parts.gateway(link, "here", FaultyRig(load_profile("rg2")), None)
+    async with assembling(load_settings()) as doomed:
+        picker = doomed.picker(link, "127.0.0.1:1", "127.0.0.1:1")
+        async with assembling(load_settings()) as away:
+            await away.gateway(link, "away", FaultyRig(load_profile("rg2")), None)
+            for robot_id in ("here", "away"):
+                await picker.AcquireLease(pb.AcquireLeaseRequest(robot_id=robot_id), None)
+        answer = await picker.StopFleet(pb.StopFleetRequest(wait_s=0), None)
+        assert (answer.stopped, answer.unconfirmed) == (["here"], ["away"])
+
+    picker = parts.picker(link, "127.0.0.1:1", "127.0.0.1:1")
+    await parts.gateway(link, "away", FaultyRig(load_profile("rg2")), None)
+    async with asyncio.timeout(30):
+        while not (await picker.GetStatus(pb.GetStatusRequest(robot_id="away"), None)).status.stopped:
+            await asyncio.sleep(0.1)
+
+
+async def test_a_stop_overtakes_a_grip_that_arrives_with_it(parts):
+    link, rig = await parts.link(None), FaultyRig(load_profile("rg2-ft"))
+    await parts.gateway(link, "r", rig, None)
+    status = (await link.send("r", Command(acquire_s=60), 5)).status
+    grip = Command(pick_id="p", stamp=Stamp(epoch=status.epoch, sequence=1, deadline_s=30), grip=order())
+    reply, _ = await asyncio.gather(link.send("r", grip, 5), link.send("r", Command(stop=Signal()), 5))
+    assert ("stopped" in reply.detail, rig.wire) == (True, [])
