@@ -213,8 +213,8 @@ def train(
 @app.command()
 def pretrain(
     name: Annotated[str, typer.Option(help="What to call the model.")],
-    curves: Annotated[int, typer.Option(min=10)] = 60_000,
-    steps: Annotated[int, typer.Option(min=1)] = 16_000,
+    curves: Annotated[int, typer.Option(min=10)] = 40_000,
+    steps: Annotated[int, typer.Option(min=1)] = 10_000,
     as_json: Json = False,
 ) -> None:
     """Train a forecaster from nothing on simulated materials, as the shipped one was."""

@@ -11,6 +11,11 @@ from softgrip_relaxation.forecast.outlook import KNOTS_S
 from softgrip_relaxation.forecast.tracker import FEATURES
 
 
+# The learned interval holds for the families that it was trained on. Other materials err more, so
+# in use it is widened by this share of the forecast fall, in quadrature.
+_MISMATCH = 0.25
+
+
 class Network(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -45,8 +50,10 @@ class Network(nn.Module):
         log_time = share * (new_age.exp() + knots_s).log() + (1 - share) * (old_age.exp() + knots_s).log()
         falls = slope * pace[..., 1:].exp() * (log_time[..., 1:] - log_time[..., :-1])
         median = torch.cat([0.1 * pace[..., :1], -falls], dim=-1).cumsum(-1)
-        low, high = median - 0.01 * below.exp().cumsum(-1), median + 0.01 * above.exp().cumsum(-1)
-        return torch.stack([low, median, high], dim=-1)
+        widths = [0.01 * side.exp().cumsum(-1) for side in (below, above)]
+        if not self.training:
+            widths = [(width**2 + (_MISMATCH * (median[..., :1] - median)) ** 2).sqrt() for width in widths]
+        return torch.stack([median - widths[0], median, median + widths[1]], dim=-1)
 
 
 def to_onnx(network: Network) -> bytes:
@@ -59,4 +66,4 @@ def from_onnx(model: bytes) -> Network:
     stored = {t.name: numpy_helper.to_array(t) for t in onnx.load_from_string(model).graph.initializer}
     network = Network()
     network.load_state_dict({name: torch.tensor(stored[name]) for name in network.state_dict()})
-    return network
+    return network.eval()
