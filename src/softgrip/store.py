@@ -1,32 +1,34 @@
-"""Versioned models in folders.
+"""Immutable versions of models, in a folder or on S3.
 
-    ROOT/KIND/NAME/ACTIVE              the version in use
-    ROOT/KIND/NAME/VERSION/            manifest.json, card.md and the model's own files
+    KIND/NAME/VERSION/     the model's own files, card.md, and last of all manifest.json
+    KIND/NAME/ACTIVE       the versions that have been in use, one a line, the present one last
 
-A version is a hash of its files, so it never changes and means the same on every machine.
+A version is the hash of its manifest, which holds the hash of each file. It exists once its
+manifest does, so a reader sees all of it or none.
 """
 
-import functools
 import hashlib
-import re
-import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
+from softgrip.blobs import Blobs
 from softgrip.errors import InputError, SoftgripError
-
-T = TypeVar("T")
+from softgrip.names import require_name
 
 SHIPPED = Path(__file__).parent / "shipped"
+KINDS = ("vision", "hardness", "relaxation", "colour")
+
+_SEEN = "seen.txt"
 
 
 class Manifest(BaseModel):
     format_version: Literal[1] = 1
     sha256: dict[str, str]
+    data_fingerprint: str
     config: dict[str, Any]
     metrics: dict[str, Any]
 
@@ -35,42 +37,70 @@ class Manifest(BaseModel):
 class Model:
     """One version of a model, read whole and verified."""
 
-    ref: str  # KIND/NAME@VERSION
-    folder: Path
+    kind: str
+    name: str
+    version: str
     manifest: Manifest
     files: dict[str, bytes]
+    card: str
 
+    @property
+    def ref(self) -> str:
+        return f"{self.kind}/{self.name}@{self.version}"
 
-def require_name(what: str, name: str) -> str:
-    """Return `name` if it is safe as a folder name and as part of a Redis key."""
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name):
-        raise InputError(
-            f"{what} {name[:80]!r} must be 1 to 64 letters, digits, '.', '_' or '-', "
-            "starting with a letter or digit"
-        )
-    return name
+    @property
+    def seen(self) -> list[str]:
+        """The fingerprints of the photos, rows or curves that it learned from."""
+        return self.files[_SEEN].decode().split()
 
 
 class ModelStore:
     """The models under `root`, and behind them the ones that softgrip ships."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path | str) -> None:
+        self.blobs = Blobs(root)
+        self._layers = (self.blobs, Blobs(SHIPPED))
 
     def names(self, kind: str) -> list[str]:
-        found = (root.glob(f"{kind}/*/ACTIVE") for root in (self.root, SHIPPED))
-        return sorted({active.parent.name for paths in found for active in paths})
+        return sorted(self.versions(kind))
 
-    def locate(self, kind: str, name: str) -> Path:
-        """The folder of the active version. Cheap enough to ask for each request."""
+    def versions(self, kind: str) -> dict[str, list[str]]:
+        """Each name's versions, oldest first."""
+        versions: dict[str, list[str]] = {}
+        for key in (key for layer in reversed(self._layers) for key in layer.keys(kind)):
+            match key.split("/"):
+                case [_, name, version, "manifest.json"] if version not in versions.get(name, []):
+                    versions.setdefault(name, []).append(version)
+        return versions
+
+    def resolve(self, kind: str, name: str) -> tuple[str, str]:
+        """The name and the version, of NAME or NAME@VERSION."""
+        name, _, version = name.partition("@")
         require_name("model name", name)
-        for root in (self.root, SHIPPED):
-            if (active := root / kind / name / "ACTIVE").is_file():
-                return active.parent / active.read_text().strip()
-        raise InputError(f"no {kind} model named {name!r}; known: {', '.join(self.names(kind))}")
+        if version:
+            return name, require_name("model version", version)
+        if not (history := self._history(kind, name)):
+            raise InputError(
+                f"no {kind} model named {name!r}; known: {', '.join(self.names(kind)) or 'none'}"
+            )
+        return name, history[-1]
 
     def load(self, kind: str, name: str) -> Model:
-        return read_model(self.locate(kind, name))
+        name, version = self.resolve(kind, name)
+        ref, folder = f"{kind}/{name}@{version}", f"{kind}/{name}/{version}"
+        for layer in self._layers:
+            if described := layer.get(f"{folder}/manifest.json"):
+                break
+        else:
+            raise InputError(f"there is no model {ref}")
+        try:
+            manifest = Manifest.model_validate_json(described)
+        except ValidationError as error:
+            raise SoftgripError(f"model {ref} is damaged or from a newer softgrip") from error
+        files = {file: layer.get(f"{folder}/{file}") or b"" for file in manifest.sha256}
+        if _hash(described)[:12] != version or any(_hash(files[f]) != s for f, s in manifest.sha256.items()):
+            raise SoftgripError(f"model {ref} is damaged: it fails its checksum")
+        return Model(kind, name, version, manifest, files, (layer.get(f"{folder}/card.md") or b"").decode())
 
     def publish(
         self,
@@ -78,53 +108,51 @@ class ModelStore:
         name: str,
         files: Mapping[str, bytes],
         *,
+        seen: Sequence[str],
         config: dict[str, Any],
         metrics: dict[str, Any],
         card: str,
     ) -> Model:
-        """Add a version and make it the active one. Readers see all of it or none."""
-        family = self.root / kind / require_name("model name", name)
-        family.mkdir(parents=True, exist_ok=True)
-        sums = {file: hashlib.sha256(data).hexdigest() for file, data in files.items()}
-        manifest = Manifest(sha256=sums, config=config, metrics=metrics)
+        """Add a version. The first of a name is put to use; a later one waits to be promoted."""
+        files = {**files, _SEEN: "".join(f"{each}\n" for each in seen).encode()}
+        sums = {file: _hash(data) for file, data in files.items()}
+        manifest = Manifest(sha256=sums, data_fingerprint=sums[_SEEN][:12], config=config, metrics=metrics)
         described = manifest.model_dump_json(indent=2).encode() + b"\n"
-        version = hashlib.sha256(described).hexdigest()[:12]
-        contents = {**files, "manifest.json": described, "card.md": card.encode()}
-        with tempfile.TemporaryDirectory(dir=family, prefix=".") as scratch:
-            staged, active = Path(scratch, version), Path(scratch, "ACTIVE")
-            staged.mkdir()
-            for file, data in contents.items():
-                (staged / file).write_bytes(data)
-            if not (family / version).exists():
-                staged.rename(family / version)
-            active.write_text(version + "\n")
-            active.replace(family / "ACTIVE")
-        return read_model(family / version)
+        model = Model(kind, require_name("model name", name), _hash(described)[:12], manifest, files, card)
+        for file, data in {**files, "card.md": card.encode(), "manifest.json": described}.items():
+            self.blobs.put(f"{kind}/{name}/{model.version}/{file}", data)
+        if not self._history(kind, name):
+            self.activate(model)
+        return model
+
+    def activate(self, model: Model) -> None:
+        if not self.is_active(model):
+            self._write_history(
+                model.kind, model.name, [*_lines(self.blobs, model.kind, model.name), model.version]
+            )
+
+    def is_active(self, model: Model) -> bool:
+        return self._history(model.kind, model.name)[-1:] == [model.version]
+
+    def roll_back(self, kind: str, name: str) -> Model:
+        """Go back to the version that was in use before, if it is still whole."""
+        self.resolve(kind, name)
+        if len(history := self._history(kind, name)) < 2:
+            raise InputError(f"{kind}/{name} has had no earlier version in use")
+        earlier = self.load(kind, f"{name}@{history[-2]}")
+        self._write_history(kind, name, _lines(self.blobs, kind, name)[:-1])
+        return earlier
+
+    def _history(self, kind: str, name: str) -> list[str]:
+        return [version for layer in reversed(self._layers) for version in _lines(layer, kind, name)]
+
+    def _write_history(self, kind: str, name: str, versions: list[str]) -> None:
+        self.blobs.put(f"{kind}/{name}/ACTIVE", "".join(f"{version}\n" for version in versions).encode())
 
 
-class LoadedModels(Generic[T]):
-    """Models of one kind, ready to run. Follows the active version, and keeps the latest few."""
-
-    def __init__(self, store: ModelStore, kind: str, build: Callable[[Model], T]) -> None:
-        @functools.lru_cache(maxsize=4)
-        def load(folder: Path) -> tuple[Model, T]:
-            model = read_model(folder)
-            return model, build(model)
-
-        self._store, self._kind, self._load = store, kind, load
-
-    def get(self, name: str) -> tuple[Model, T]:
-        return self._load(self._store.locate(self._kind, name))
+def _lines(layer: Blobs, kind: str, name: str) -> list[str]:
+    return (layer.get(f"{kind}/{name}/ACTIVE") or b"").decode(errors="replace").split()
 
 
-def read_model(folder: Path) -> Model:
-    ref = f"{folder.parent.parent.name}/{folder.parent.name}@{folder.name}"
-    try:
-        manifest = Manifest.model_validate_json((folder / "manifest.json").read_bytes())
-        files = {file: (folder / file).read_bytes() for file in manifest.sha256}
-    except (OSError, ValidationError) as error:
-        raise SoftgripError(f"model {ref} is damaged or from a newer softgrip: {error}") from error
-    for file, data in files.items():
-        if hashlib.sha256(data).hexdigest() != manifest.sha256[file]:
-            raise SoftgripError(f"model {ref} is damaged: {file} fails its checksum")
-    return Model(ref, folder, manifest, files)
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

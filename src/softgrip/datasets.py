@@ -1,0 +1,68 @@
+"""A table or a folder as a zip archive in the store, named by its hash."""
+
+import hashlib
+import re
+import shutil
+import tempfile
+import zipfile
+from pathlib import Path
+
+from softgrip.blobs import Blobs
+from softgrip.errors import InputError
+
+MAX_BYTES = 2 * 2**30
+_MAX_FILES = 200_000
+
+
+def pack(source: Path, archive: Path) -> None:
+    """The same files give the same archive, whenever they were saved."""
+    if not source.exists():
+        raise InputError(f"there is no {source}")
+    top = source.resolve().name
+    files = [source] if source.is_file() else sorted(path for path in source.rglob("*") if path.is_file())
+    with zipfile.ZipFile(archive, "w") as packed:
+        for path in files:
+            if not any(part.startswith(".") for part in path.relative_to(source).parts):
+                entry = zipfile.ZipInfo(Path(top, path.relative_to(source)).as_posix())
+                packed.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED, 1)
+
+
+def put(blobs: Blobs, archive: Path) -> str:
+    try:
+        with zipfile.ZipFile(archive) as packed:
+            members = packed.infolist()
+    except zipfile.BadZipFile as error:
+        raise InputError("a dataset must be a zip archive") from error
+    if not 0 < len(members) <= _MAX_FILES or sum(member.file_size for member in members) > 2 * MAX_BYTES:
+        raise InputError(
+            f"a dataset holds 1 to {_MAX_FILES:,} files and unpacks to {MAX_BYTES >> 29} GiB at most"
+        )
+    with archive.open("rb") as file:
+        dataset_id = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    blobs.put(_key(dataset_id), archive)
+    return dataset_id
+
+
+def require(blobs: Blobs, dataset_id: str) -> None:
+    if not (re.fullmatch("[0-9a-f]{32}", dataset_id) and blobs.exists(_key(dataset_id))):
+        raise InputError(f"there is no dataset {dataset_id[:40]!r}; upload it first")
+
+
+def fetch(blobs: Blobs, dataset_id: str, cache: Path) -> Path:
+    """The table or folder, unpacked under `cache`."""
+    if not (folder := cache / dataset_id).exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            blobs.download(_key(dataset_id), archive := Path(scratch, "dataset.zip"))
+            shutil.unpack_archive(archive, unpacked := Path(scratch, "data"))  # skips paths that escape
+            try:
+                unpacked.rename(folder)
+            except OSError:
+                if not folder.exists():  # or else another worker was quicker
+                    raise
+    inside = list(folder.iterdir())
+    return inside[0] if len(inside) == 1 else folder
+
+
+def _key(dataset_id: str) -> str:
+    return f"datasets/{dataset_id}.zip"
