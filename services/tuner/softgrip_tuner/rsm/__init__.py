@@ -1,0 +1,1 @@
+"""Designs, surfaces, the genetic algorithm and studies. Nothing here does I/O."""

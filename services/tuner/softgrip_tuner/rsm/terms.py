@@ -1,0 +1,51 @@
+"""Polynomial terms. (0, 0, 1) is the first factor squared, times the second."""
+
+from collections.abc import Sequence
+from itertools import combinations, combinations_with_replacement
+
+import numpy as np
+
+from softgrip.errors import InputError
+from softgrip.tables.units import slug
+from softgrip_tuner.rsm.space import Floats
+
+Term = tuple[int, ...]
+
+
+def polynomial(factors: int, degree: int) -> list[Term]:
+    """By degree, and within one the interactions before the powers."""
+    terms = [t for d in range(1, degree + 1) for t in combinations_with_replacement(range(factors), d)]
+    return sorted(terms, key=lambda term: (len(term), -len(set(term))))
+
+
+def parents(term: Term) -> set[Term]:
+    """The terms that a hierarchical model must hold if it holds this one."""
+    return {part for size in range(1, len(term)) for part in combinations(term, size)}
+
+
+def columns(points: Floats, terms: Sequence[Term]) -> Floats:
+    padded = np.concatenate([points, np.ones_like(points[..., :1])], axis=-1)
+    index = np.reshape([(*term, -1, -1, -1)[:3] for term in terms], (-1, 3)).astype(int)
+    return np.asarray(padded[..., index[:, 0]] * padded[..., index[:, 1]] * padded[..., index[:, 2]])
+
+
+def label(term: Term, names: Sequence[str]) -> str:
+    return "*".join(names[i] for i in term)
+
+
+def parse(text: str, names: Sequence[str]) -> list[Term]:
+    """Such as `a,b,a*b,a*a*b`; `a^2` is `a*a`."""
+    known, terms = {slug(name): i for i, name in enumerate(names)}, []
+    for written in filter(str.strip, text.split(",")):
+        factors: list[int] = []
+        for part in written.split("*"):
+            name, _, power = part.strip().partition("^")
+            if slug(name) not in known or power not in ("", "1", "2", "3"):
+                raise InputError(f"the term {written.strip()!r} is not a product of {', '.join(names)}")
+            factors += [known[slug(name)]] * int(power or 1)
+        if len(factors) > 3 or (term := tuple(sorted(factors))) in terms:
+            raise InputError(f"the term {written.strip()!r} is above cubic, or is given twice")
+        terms.append(term)
+    if not terms:
+        raise InputError("give at least one term")
+    return terms
