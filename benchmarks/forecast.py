@@ -100,7 +100,9 @@ def fine_tuned(base, curves, quick):
     by_day, counts = [], []
     for day in sorted({c.day for c in curves})[: 1 if quick else None]:
         known, unknown = ([c.curve for c in curves if (c.day == day) == out] for out in (False, True))
-        tuned = recipes.tune(base, known, replay, 50 if quick else recipes.FINE_TUNING_STEPS, lambda *_: None)
+        tuned = recipes.tune(
+            base, known, replay, recipes.Tuning(steps=50) if quick else recipes.Tuning(), lambda share: None
+        )
         by_day.append(measured.score(Forecaster(tuned), unknown))
         counts.append(len(unknown))
     return {"days": len(counts)} | {

@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from softgrip.errors import InputError
 from softgrip.files import read_text
-from softgrip.store import require_name
+from softgrip.names import require_name
 
 DEFAULT_CROP = "blueberry"
 _SHIPPED = Path(__file__).parent / "data" / "crops"

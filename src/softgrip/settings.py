@@ -8,7 +8,14 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from softgrip.errors import InputError
 
 LOOPBACK = "127.0.0.1"
-PORTS = {"picker": 50051, "vision": 50052, "hardness": 50053, "relaxation": 50054, "gateway": 50055}
+PORTS = {
+    "picker": 50051,
+    "vision": 50052,
+    "hardness": 50053,
+    "relaxation": 50054,
+    "gateway": 50055,
+    "tuner": 50056,
+}
 
 
 class Settings(BaseSettings):
@@ -19,6 +26,18 @@ class Settings(BaseSettings):
 
     redis_url: SecretStr | None = None
     """The command link between separate processes."""
+
+    broker_url: SecretStr | None = None
+    """Celery's Redis, which must not be the command link's. Without it, a tuner runs its own jobs."""
+
+    store_url: str | None = None
+    """Models and datasets: a folder or s3://BUCKET/PREFIX. Default: `models` under `home`."""
+
+    job_lease_s: float = Field(30.0, ge=1, le=3600)
+    """How long a silent worker keeps its unit of a job."""
+
+    tuner_address: str | None = None
+    """Default: the picker's, which is where `softgrip serve` has all of its services."""
 
     picker_address: str = f"{LOOPBACK}:{PORTS['picker']}"
     vision_address: str = f"{LOOPBACK}:{PORTS['vision']}"
@@ -37,8 +56,16 @@ class Settings(BaseSettings):
         return home.expanduser()
 
     @property
-    def models(self) -> Path:
-        return self.home / "models"
+    def models(self) -> Path | str:
+        return self.store_url or self.home / "models"
+
+    @property
+    def database(self) -> Path:
+        return self.home / "records.sqlite"
+
+
+def reveal(secret: SecretStr | None) -> str | None:
+    return secret.get_secret_value() if secret else None
 
 
 def load_settings() -> Settings:

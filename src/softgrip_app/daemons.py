@@ -9,7 +9,7 @@ from softgrip.errors import InputError
 from softgrip.link.redis_streams import RedisLink
 from softgrip.rpc.server import Server, Service, serving_metrics
 from softgrip.settings import PORTS, Settings
-from softgrip_app.wiring import SERVICES, Assembly, assembling, open_gripper
+from softgrip_app.wiring import MODEL_SERVICES, SERVICES, Assembly, assembling, open_gripper
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,13 @@ class Listen(NamedTuple):
 
 
 async def serve(
-    settings: Settings, name: str | None, listen: Listen, redis_url: str | None, robot_id: str, gripper: str
+    settings: Settings,
+    name: str | None,
+    listen: Listen,
+    redis_url: str | None,
+    broker_url: str | None,
+    robot_id: str,
+    gripper: str,
 ) -> None:
     """One service, or all of them. All of them without Redis also run one robot's gateway."""
     if name not in (None, *SERVICES):
@@ -43,7 +49,11 @@ async def serve(
         server = Server(listen.host, port)
         if name is None:
             link, here = await parts.link(redis_url), server.address
-            services = [*map(parts.model_service, SERVICES[:-1]), parts.picker(link, here, here)]
+            services = [
+                *map(parts.model_service, MODEL_SERVICES),
+                parts.picker(link, here, here),
+                parts.tuner(broker_url),
+            ]
             if not redis_url:
                 # On a port of its own, which stays on loopback whatever the host.
                 local = Server(port=PORTS["gateway"] if listen.port is None else 0)
@@ -52,6 +62,8 @@ async def serve(
                 log.info(
                     "robot %s has the gripper %s; its gateway is at %s", robot_id, gripper, local.address
                 )
+        elif name == "tuner":
+            services = [parts.tuner(broker_url)]
         elif name == "picker":
             link = await parts.link(redis_url)
             services = [parts.picker(link, settings.vision_address, settings.hardness_address)]

@@ -12,7 +12,7 @@ from pathlib import Path
 from softgrip import Client
 from softgrip.rpc.server import Server
 from softgrip.settings import load_settings
-from softgrip_app.wiring import DEFAULT_GRIPPER, assembling, open_gripper
+from softgrip_app.wiring import DEFAULT_GRIPPER, MODEL_SERVICES, assembling, open_gripper
 
 
 @contextlib.contextmanager
@@ -28,7 +28,7 @@ def embedded(
         async with assembling(settings) as parts:
             gripper = open_gripper(gripper_url, settings.home)
             link, server, done = await parts.link(redis_url), Server(), asyncio.Event()
-            services = [parts.model_service(name) for name in ("vision", "hardness", "relaxation")]
+            services = [parts.model_service(name) for name in MODEL_SERVICES]
             services.append(parts.picker(link, server.address, server.address, [robot_id]))
             await parts.gateway(link, robot_id, gripper, server.address, journals if simulated else None)
             if gripper.profile.calibrated:  # one that is not is refused without a word to it

@@ -135,3 +135,31 @@ def relaxation_comparison(summary: Result) -> list[Section]:
                 section(f"By {key}", rows, ("Model", "name", ""), (key.title(), "of", ""), *columns)
             )
     return sections
+
+
+def surface(summary: Result, response: str) -> list[Section | str]:
+    anova = section(
+        f"ANOVA of {response}",
+        summary["anova"],
+        ("Source", "source", ""),
+        ("Coded\ncoefficient", "coefficient", ".4g"),
+        ("SS", "ss", ".4g"),
+        ("df", "df", "d"),
+        ("F", "f", ".2f"),
+        ("p", "p", ".4f"),
+    )
+    predicted = "not defined" if summary["r2_predicted"] is None else f"{summary['r2_predicted']:.4f}"
+    optimum = ", ".join(f"{name} {value:.4g}" for name, value in summary["optimum"].items())
+    parts: list[Section | str] = [
+        anova,
+        f"Adjusted R² {summary['r2_adjusted']:.4f}, predicted R² {predicted}, "
+        f"adequate precision {summary['adequate_precision']:.3f}.",
+        f"Optimum: {optimum}; predicted {response} {summary['predicted']:.4g}. Run it to confirm.",
+    ]
+    if summary["extrapolated"]:
+        parts.append("That point is far from every run, so the surface is extrapolating.")
+    if aliased := summary["aliased"]:
+        parts.append(
+            f"Left out, because these runs cannot separate them from other terms: {', '.join(aliased)}."
+        )
+    return parts

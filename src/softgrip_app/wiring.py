@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import AsyncIterator, Collection, Coroutine
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,10 @@ from softgrip.grippers import Gripper, load_profile
 from softgrip.link import Link
 from softgrip.link.memory import MemoryLink
 from softgrip.link.redis_streams import RedisLink
+from softgrip.names import require_name
 from softgrip.rpc.channel import open_async_channel
 from softgrip.rpc.server import Service
 from softgrip.settings import Settings
-from softgrip.store import ModelStore, require_name
 from softgrip_gateway.drivers import open_driver
 from softgrip_gateway.gateway import Gateway
 from softgrip_gateway.journal import Journal
@@ -23,7 +24,8 @@ from softgrip_gateway.relay import relay
 from softgrip_gateway.servicer import GatewayServicer
 from softgrip_sim.rig import Rig
 
-SERVICES = ("vision", "hardness", "relaxation", "picker")
+MODEL_SERVICES = ("vision", "hardness", "relaxation")
+SERVICES = (*MODEL_SERVICES, "picker", "tuner")
 DEFAULT_GRIPPER = "sim:rg2-ft"
 
 
@@ -50,6 +52,8 @@ class Assembly:
 
     def model_service(self, name: str) -> Service:
         """Each is imported only when asked for, so a process carries no more than it serves."""
+        from softgrip.store import ModelStore
+
         settings, store = self.settings, ModelStore(self.settings.models)
         if name == "vision":
             from softgrip_vision.eye import Eye
@@ -72,7 +76,7 @@ class Assembly:
         from softgrip_picker.records import Records
         from softgrip_picker.servicer import PickerServicer
 
-        engine = open_database(self.settings.home / "records.sqlite")
+        engine = open_database(self.settings.database)
         self.stack.callback(engine.dispose)
         records = Records(engine)
         self._start(record_events(link, records, only))
@@ -81,6 +85,26 @@ class Assembly:
         if not only:
             self._start(fleet.repeat_stops())
         return PickerServicer(planner, link, records, fleet)
+
+    def tuner(self, broker_url: str | None) -> Service:
+        """Without a broker it runs the jobs itself, in a child process so that picking goes on."""
+        from softgrip.blobs import Blobs
+        from softgrip_app import jobs
+        from softgrip_app.catalogue import CATALOGUE
+        from softgrip_tuner.servicer import TunerServicer
+
+        ledger, blobs = (
+            self.stack.enter_context(jobs.open_runner(self.settings)).ledger,
+            Blobs(self.settings.models),
+        )
+        if broker_url:
+            from softgrip_app import worker
+
+            return TunerServicer(
+                ledger, CATALOGUE, blobs, functools.partial(worker.announce, worker.celery_app(broker_url))
+            )
+        self._start(jobs.run_queued(ledger))
+        return TunerServicer(ledger, CATALOGUE, blobs, lambda key: None)
 
     async def gateway(
         self, link: Link, robot_id: str, gripper: Gripper, relaxation: str | None, folder: Path | None = None

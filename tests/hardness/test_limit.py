@@ -63,13 +63,13 @@ def test_a_camera_that_errs_does_not_raise_the_risk():
 
 
 def test_features_without_signal_give_way_to_the_population():
-    model, metrics = train(cultivar(120, 0.15, 0, level=9, exponent=0))
+    model, metrics, *_ = train(cultivar(120, 0.15, 0, level=9, exponent=0))
     assert metrics["kind"] == "mean"
     assert np.ptp(limits(model, {"diameter_mm": np.array([14, 22]), "thickness_mm": np.array([9, 14])})) == 0
 
 
 def test_twenty_soft_berries_bring_the_limit_down(shipped):
-    model, metrics = calibrate(shipped, cultivar(20, 0.07, 0, level=1.6))
+    model, metrics, *_ = calibrate(shipped, cultivar(20, 0.07, 0, level=1.6))
     unseen = cultivar(5000, 0.07, 1, level=1.6)
     assert metrics["cv_rmse_n"] < 0.25 * metrics["candidates"]["uncalibrated"]["rmse_n"]
     assert np.mean(limits(shipped, unseen.columns) > unseen.force_n) > 0.5

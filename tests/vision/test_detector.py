@@ -81,21 +81,21 @@ def test_a_resumed_run_equals_an_unbroken_one(weights, monkeypatch):
     monkeypatch.setattr(fit, "_CHECKPOINT_EVERY", 2)
     crops = Augmenter(load_splits(write_dataset())["train"], [])
 
-    def run(checkpoint, report):
+    def run(checkpoint, progress):
         trained = network.from_onnx(weights)
-        fit.fit(trained, crops, steps=4, seed=0, checkpoint=Path(checkpoint), report=report)
+        fit.fit(trained, crops, steps=4, seed=0, checkpoint=Path(checkpoint), progress=progress)
         return trained.state_dict()
 
-    def interrupt(step, loss):
-        if step == 3:
+    def interrupt(share):
+        if share == 0.75:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         run("broken", interrupt)
     steps = []
-    resumed = run("broken", lambda step, loss: steps.append(step))
-    torch.testing.assert_close(resumed, run("whole", lambda step, loss: None))
-    assert steps == [3, 4]
+    resumed = run("broken", steps.append)
+    torch.testing.assert_close(resumed, run("whole", float))
+    assert steps == [0.75, 1]
 
 
 def test_a_trained_detector_can_be_scored_and_used(cli):
@@ -106,3 +106,10 @@ def test_a_trained_detector_can_be_scored_and_used(cli):
     assert "finds blueberry" in cli.error(
         "detect", "set/images/4.JPG", "--detector", "mine", "--crop", "tomato"
     )
+
+
+def test_a_second_version_is_judged_against_the_first(cli):
+    folder = write_dataset()
+    cli.json("vision", "train", folder, "--name", "mine", "--steps", 1)
+    ruined = cli.json("vision", "train", folder, "--name", "mine", "--steps", 1, "--start-from", "tomato")
+    assert (ruined["active"], "Not promoted" in ruined["note"]) == (False, True)

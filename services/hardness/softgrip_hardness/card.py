@@ -1,7 +1,7 @@
 """Publishes a hardness model with a card that says what it can be trusted for."""
 
 from softgrip.store import Model, ModelStore
-from softgrip_hardness.model import SAFETY_FACTOR, HardnessModel
+from softgrip_hardness.model import SAFETY_FACTOR
 from softgrip_hardness.train import Trained
 
 _BOUNDS = {
@@ -12,20 +12,22 @@ _BOUNDS = {
 
 
 def publish(store: ModelStore, name: str, trained: Trained, source: str) -> Model:
-    files, config = trained.model.to_store()
+    files, config = trained.model.to_store(trained.held_out_n)
     card = _card(name, trained, source)
-    return store.publish("hardness", name, files, config=config, metrics=trained.metrics, card=card)
+    return store.publish(
+        "hardness", name, files, seen=trained.seen, config=config, metrics=trained.metrics, card=card
+    )
 
 
-def limit_sentence(model: HardnessModel) -> str:
+def limit_sentence(bound: str, bound_factor: float, risk: float) -> str:
     return (
-        f"The limit is the lesser of hardness / {SAFETY_FACTOR} and {model.bound_factor:.3f} × hardness, "
-        f"the lower bound on rupture at a risk of {100 * model.risk:g} %. {_BOUNDS[model.bound_method]}"
+        f"The limit is the lesser of hardness / {SAFETY_FACTOR} and {bound_factor:.3f} × hardness, "
+        f"the lower bound on rupture at a risk of {100 * risk:g} %. {_BOUNDS[bound]}"
     )
 
 
 def _card(name: str, trained: Trained, source: str) -> str:
-    model, metrics = trained
+    model, metrics = trained.model, trained.metrics
     candidates = "\n".join(
         f"| {kind} | {each['rmse_n']:.3f} | {each['mape_percent']:.2f} |"
         for kind, each in metrics["candidates"].items()
@@ -42,7 +44,7 @@ Rupture force from {", ".join(model.features)}, for one cultivar and site.
 ## Model: {metrics["kind"]}
 
 {metrics["why"]}
-Each row is scored by a model, and a search, that never saw it.
+Each row is scored by a model that never saw it.
 
 | Candidate | RMSE, N | MAPE, % |
 |---|---|---|
@@ -50,7 +52,7 @@ Each row is scored by a model, and a search, that never saw it.
 
 ## Limit
 
-{limit_sentence(model)}
+{limit_sentence(model.bound_method, model.bound_factor, model.risk)}
 
 Fruit outside these ranges gets a reason and no limit.
 

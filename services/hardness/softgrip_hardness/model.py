@@ -17,7 +17,7 @@ from softgrip_hardness.surface import Surface
 
 SAFETY_FACTOR = 1.3
 _RATIO = "thickness / diameter"
-_FILE = "surface.safetensors"
+_FILE, _HELD_OUT = "surface.safetensors", "held_out.safetensors"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,11 +33,16 @@ class HardnessModel:
     def from_store(cls, model: Model) -> Self:
         return cls(Surface(**load(model.files[_FILE])), **model.manifest.config)
 
-    def to_store(self) -> tuple[dict[str, bytes], dict[str, Any]]:
+    @staticmethod
+    def held_out_n(model: Model) -> Floats:
+        """The cross-validated prediction for each row that it learned from."""
+        return load(model.files[_HELD_OUT])["hardness_n"]
+
+    def to_store(self, held_out_n: Floats) -> tuple[dict[str, bytes], dict[str, Any]]:
         """Its files and its configuration."""
         config = dataclasses.asdict(self)
         arrays = {name: np.ascontiguousarray(a, float) for name, a in config.pop("surface").items()}
-        return {_FILE: save(arrays)}, config
+        return {_FILE: save(arrays), _HELD_OUT: save({"hardness_n": held_out_n})}, config
 
     def predict(
         self, columns: Mapping[str, Floats], sd: Mapping[str, Floats] | None = None

@@ -26,8 +26,12 @@ class RBFNetwork(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     Like every model here it standardises its own inputs.
     """
 
-    def __init__(self, n_centres: int = 6, random_state: Any = 0) -> None:
+    def __init__(
+        self, n_centres: int = 6, spread: float = 1.0, ridge: float = 0.0, random_state: Any = 0
+    ) -> None:
         self.n_centres = n_centres
+        self.spread = spread  # times the published width
+        self.ridge = ridge
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -60,7 +64,11 @@ class RBFNetwork(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         clusters = KMeans(min(self.n_centres, len(points)), n_init=3, random_state=self.random_state)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # repeated rows
             centres = clusters.fit(points).cluster_centers_
-        return centres, (pdist(centres).max(initial=0) or 1) / np.sqrt(2 * len(centres)), 0.0
+        return (
+            centres,
+            self.spread * (pdist(centres).max(initial=0) or 1) / np.sqrt(2 * len(centres)),
+            self.ridge,
+        )
 
 
 class ChimpRBF(RBFNetwork):
@@ -69,7 +77,7 @@ class ChimpRBF(RBFNetwork):
     def __init__(
         self, n_centres: int = 6, chimps: int = 50, iterations: int = 300, random_state: Any = 0
     ) -> None:
-        super().__init__(n_centres, random_state)
+        super().__init__(n_centres, random_state=random_state)
         self.chimps = chimps
         self.iterations = iterations
 

@@ -42,9 +42,12 @@ class _Delegating(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 class BPNetwork(_Delegating):
     """One tanh layer, trained on back-propagated gradients."""
 
-    def __init__(self, hidden: int = 8, alpha: float = 0.1, random_state: Any = 0) -> None:
+    def __init__(
+        self, hidden: int = 8, alpha: float = 0.1, iterations: int = 60, random_state: Any = 0
+    ) -> None:
         self.hidden = hidden
         self.alpha = alpha
+        self.iterations = iterations
         self.random_state = random_state
 
     def _choose(self, features: Floats, target: Floats) -> Any:
@@ -53,7 +56,7 @@ class BPNetwork(_Delegating):
             activation="tanh",
             solver="lbfgs",
             alpha=self.alpha,
-            max_iter=60,
+            max_iter=self.iterations,
             random_state=self.random_state,
         )
         scaled = make_pipeline(StandardScaler(), network)
@@ -118,7 +121,7 @@ class ChimpBP(_ChimpTuned):
     _bounds = ([2, -2], [12, 1])
 
     def _build(self, candidate: Floats, seed: int, *, final: bool) -> BPNetwork:
-        return BPNetwork(round(candidate[0]), 10 ** candidate[1], seed)
+        return BPNetwork(round(candidate[0]), 10 ** candidate[1], random_state=seed)
 
 
 class ChimpForest(_ChimpTuned):

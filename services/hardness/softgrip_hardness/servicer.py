@@ -8,7 +8,8 @@ import numpy as np
 
 from softgrip.crops import DEFAULT_CROP
 from softgrip.errors import InputError
-from softgrip.store import LoadedModels, ModelStore
+from softgrip.serving import LoadedModels
+from softgrip.store import ModelStore
 from softgrip.v1 import hardness_pb2_grpc
 from softgrip.v1.hardness_pb2 import PredictRequest, PredictResponse, Specimen
 from softgrip_hardness.model import HardnessModel
@@ -29,19 +30,19 @@ class HardnessServicer(hardness_pb2_grpc.HardnessServiceServicer):
     async def Predict(self, request: PredictRequest, context: object) -> PredictResponse:
         if (count := len(request.specimens)) > MAX_BATCH:
             raise InputError(f"{count:,} fruit are too many for one call: the limit is {MAX_BATCH:,}")
+        stored, model = await self._models.fetch(request.model or DEFAULT_CROP)
         if count < _ON_THE_LOOP:
-            return self._predict(request)
-        return await asyncio.to_thread(self._predict, request)
+            return self._predict(request, stored.ref, model)
+        return await asyncio.to_thread(self._predict, request, stored.ref, model)
 
-    def _predict(self, request: PredictRequest) -> PredictResponse:
-        stored, model = self._models.get(request.model or DEFAULT_CROP)
+    def _predict(self, request: PredictRequest, ref: str, model: HardnessModel) -> PredictResponse:
         fruit = request.specimens
         columns = {name: np.array([_feature(one, name) for one in fruit]) for name in model.features}
         sd = {
             "diameter_mm": np.array([one.diameter_sd_mm for one in fruit]),
             "thickness_mm": np.array([one.thickness_sd_mm for one in fruit]),
         }
-        return PredictResponse(predictions=model.predict(columns, sd), model=stored.ref)
+        return PredictResponse(predictions=model.predict(columns, sd), model=ref)
 
 
 def _feature(specimen: Specimen, name: str) -> float:

@@ -25,21 +25,49 @@ _SLOPE_PRIOR_ROWS = 10.0
 class Trained(NamedTuple):
     model: HardnessModel
     metrics: dict[str, Any]
+    seen: list[str]
+    held_out_n: Floats
 
 
-def train(data: Dataset, risk: float = DEFAULT_RISK, seed: int = 0) -> Trained:
+def train(
+    data: Dataset,
+    risk: float = DEFAULT_RISK,
+    seed: int = 0,
+    progress: Callable[[float], None] = lambda share: None,
+) -> Trained:
     """Models are fitted to log force, because a stronger fruit also varies by more newtons."""
-    require_between("the risk", risk, 0.0001, 0.2)
-    fits = {kind: functools.partial(_fit, data, kind, seed) for kind in _KINDS}
-    held_out = {kind: _cross_predict(data, fit, FOLDS, seed) for kind, fit in fits.items()}
+    forms: tuple[str | RBFNetwork, ...] = (
+        "mean",
+        "line",
+        RBFNetwork(random_state=seed),
+        ChimpRBF(random_state=seed),
+    )
+    fits = {
+        kind: functools.partial(fit_surface, data, form) for kind, form in zip(_KINDS, forms, strict=True)
+    }
+    held_out = {}
+    for kind, fit in fits.items():
+        held_out[kind] = _cross_predict(data, fit, FOLDS, seed)
+        progress(len(held_out) / (len(fits) + 1))
     kind, why = _choose({kind: np.log(data.force_n / each) for kind, each in held_out.items()}, data.groups)
     rivals = {name: scores(data.force_n, each) for name, each in held_out.items()}
     return _finish(data, fits[kind], held_out[kind], risk, kind=kind, why=why, candidates=rivals)
 
 
+def train_tuned(data: Dataset, network: RBFNetwork, risk: float, tested: dict[str, float]) -> Trained:
+    """With the settings that a study chose."""
+    fit = functools.partial(fit_surface, data, network)
+    held_out_n = _cross_predict(data, fit, FOLDS, seed=1)
+    why = (
+        "A study chose its settings on three quarters of these rows, which flatters the table below. "
+        f"On the other {tested['test_rows']} its RMSE is {tested['test_rmse_n']:.3f} N."
+    )
+    candidates = {"tuned_rbf": scores(data.force_n, held_out_n)}
+    return _finish(data, fit, held_out_n, risk, kind="tuned_rbf", why=why, candidates=candidates, **tested)
+
+
 def calibrate(base: HardnessModel, data: Dataset, risk: float = DEFAULT_RISK) -> Trained:
     """Keep the base's shape; move its level freely, and its slopes as far as the rows insist."""
-    require_between("the risk", risk, 0.0001, 0.2)
     if data.names != base.features:
         raise InputError(f"the base model uses {', '.join(base.features)}")
     surface = base.surface
@@ -68,7 +96,8 @@ def calibrate(base: HardnessModel, data: Dataset, risk: float = DEFAULT_RISK) ->
     )
 
 
-def _fit(data: Dataset, kind: str, seed: int, rows: Rows) -> Surface:
+def fit_surface(data: Dataset, form: str | RBFNetwork, rows: Rows) -> Surface:
+    """`form` is "mean", "line", or a network to fit."""
     # Logs suit sizes and weights, but not a temperature or a colour that may reach zero.
     magnitudes = [not name.endswith("_c") for name in data.names]
     logged = ((data.features.min(axis=0) > 0) & magnitudes).astype(float)
@@ -76,10 +105,10 @@ def _fit(data: Dataset, kind: str, seed: int, rows: Rows) -> Surface:
     mean, scale = values.mean(axis=0), np.where(values.std(axis=0) > 1e-12, values.std(axis=0), 1)
     points = (values - mean) / scale
     intercept, slopes, centres, width, weights = (target.mean(), 0 * mean, points[:0], 1.0, target[:0])
-    if kind == "line":
+    if form == "line":
         intercept, slopes = _ridge(points, target, 1e-3)
-    elif kind != "mean":
-        network = (ChimpRBF if kind == DEFAULT_KIND else RBFNetwork)(random_state=seed).fit(points, target)
+    elif isinstance(form, RBFNetwork):
+        network = form.fit(points, target)
         intercept, centres, width, weights = (
             network.intercept_,
             network.centres_,
@@ -127,13 +156,17 @@ def _choose(residuals: dict[str, Floats], groups: Rows) -> tuple[str, str]:
 def _finish(
     data: Dataset, fit: Callable[[Rows], Surface], held_out_n: Floats, risk: float, **notes: Any
 ) -> Trained:
-    bound = lower_bound(np.log(data.force_n / held_out_n), risk)
+    bound = lower_bound(np.log(data.force_n / held_out_n), require_between("the risk", risk, 0.0001, 0.2))
     surface = fit(np.arange(len(held_out_n)))
     model = HardnessModel(surface, data.names, known_ranges(data.columns), risk, *bound)
     metrics = {
         "rows": len(held_out_n),
         **{f"cv_{name}": value for name, value in scores(data.force_n, held_out_n).items()},
         "skipped_rows": data.skipped_rows,
+        "features": data.names,
+        "bound": bound.method,
+        "bound_factor": bound.factor,
+        "risk": risk,
         **notes,
     }
-    return Trained(model, metrics)
+    return Trained(model, metrics, data.fingerprints(data.names), held_out_n)

@@ -1,13 +1,14 @@
 """Rows fit to learn from, folds that never split a group, and scores."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from softgrip.errors import InputError
+from softgrip.learning import fingerprint
 from softgrip_hardness.chimp import Floats
 from softgrip_hardness.table import TARGET, FruitTable
 
@@ -51,6 +52,15 @@ class Dataset:
     @property
     def columns(self) -> dict[str, Floats]:
         return dict(zip(self.names, self.features.T, strict=True))
+
+    def subset(self, rows: Rows) -> Self:
+        groups = np.unique(self.groups[rows], return_inverse=True)[1]
+        return replace(self, features=self.features[rows], force_n=self.force_n[rows], groups=groups)
+
+    def fingerprints(self, names: Sequence[str]) -> list[str]:
+        """One for each row, of those features and the force."""
+        rows = np.column_stack([*(self.columns[name] for name in names), self.force_n])
+        return [fingerprint(row.round(6).tobytes()) for row in rows]
 
     def folds(self, count: int, seed: int) -> Iterator[tuple[Rows, Rows]]:
         """The rows to fit and the rows to score, for each fold."""

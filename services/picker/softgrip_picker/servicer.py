@@ -7,8 +7,8 @@ import grpc
 
 from softgrip.errors import InputError, RefusedError, require_between
 from softgrip.link import Link
+from softgrip.names import require_name
 from softgrip.outcomes import Refusal, reason_name
-from softgrip.store import require_name
 from softgrip.v1 import picker_pb2 as pb
 from softgrip.v1 import picker_pb2_grpc
 from softgrip.v1.command_pb2 import PICK_STATE_REFUSED, Command, GatewayStatus, Signal

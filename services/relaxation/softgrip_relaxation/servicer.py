@@ -8,7 +8,8 @@ import grpc
 
 from softgrip.crops import load_crop
 from softgrip.errors import InputError, OverloadedError, require_between
-from softgrip.store import LoadedModels, ModelStore
+from softgrip.serving import LoadedModels
+from softgrip.store import ModelStore
 from softgrip.v1 import relaxation_pb2_grpc
 from softgrip.v1.relaxation_pb2 import ForecastOptions, ForecastRequest, ForecastResponse
 from softgrip_relaxation import hertz
@@ -59,11 +60,11 @@ class RelaxationServicer(relaxation_pb2_grpc.RelaxationServiceServicer):
                 if (now_s := clock()) > extend_at_s:  # moving a timer costs more than a sample does
                     idle.reschedule(now_s + 1.1 * self._idle_s)
                     extend_at_s = now_s + 0.1 * self._idle_s
-                stream = stream or self._open(request.options)
+                stream = stream or await self._open(request.options)
                 await context.write(await stream.answer(request))
 
-    def _open(self, options: ForecastOptions) -> "_Stream":
-        model, batcher = self._models.get(options.model or DEFAULT_MODEL)
+    async def _open(self, options: ForecastOptions) -> "_Stream":
+        model, batcher = await self._models.fetch(options.model or DEFAULT_MODEL)
         wants_stress = options.HasField("diameter_mm")
         poisson_ratio = load_crop(options.crop, self._home).poisson_ratio if wants_stress else 0.0
         return _Stream(options, model.ref, batcher, poisson_ratio)
@@ -89,8 +90,7 @@ class _Stream:
             if follower.add(sample.time_s, sample.force_n, self._width_mm):
                 await self._batcher.advance(follower)
         response = self._describe()
-        if self._model:
-            response.model, self._model = self._model, ""
+        response.model = self._model
         return response
 
     def _describe(self) -> ForecastResponse:

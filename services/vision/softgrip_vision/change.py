@@ -11,8 +11,8 @@ import numpy as np
 from softgrip.errors import InputError, require_between
 from softgrip.files import read_bytes
 from softgrip.frames import load_frame
-from softgrip.tables.grid import read_grids
-from softgrip.tables.numbers import decimal_marks, to_numbers
+from softgrip.tables.columns import Table
+from softgrip.tables.numbers import is_number
 from softgrip_vision import colour
 from softgrip_vision.boxes import Floats
 from softgrip_vision.eye import Eye
@@ -76,21 +76,13 @@ def _pieces(rgb: Rgb, name: str) -> Floats:
 
 def join(rows: Sequence[Row], path: Path) -> list[Row]:
     """Put each sample's process settings beside its colour, which makes a table to train on."""
-    grid = read_grids(path)[0]
-    names = ([cell.strip().lower() for cell in row] for row in grid.rows[:50])
-    if not (
-        found := next(((i, row.index("sample")) for i, row in enumerate(names) if "sample" in row), None)
-    ):
-        raise InputError(f"{path} needs a column named sample, with each picture's file name")
-    top, key = found
-    samples = [cell.lower() for cell in grid.column(key, top + 1)]
-    marks = decimal_marks(cell for row in grid.rows[top + 1 :] for cell in row)
-    settings: dict[str, list[Any]] = {}
-    for i, title in enumerate(grid.rows[top]):
-        if i != key and title.strip():
-            cells = grid.column(i, top + 1)
-            values = to_numbers(cells, marks, grid.lines[top + 1 :])
-            settings[title.strip()] = values.tolist() if np.isfinite(values).all() else cells
+    table = Table.read(path, ["sample"])
+    samples = [cell.lower() for cell in table.text("sample")]
+    settings: dict[str, list[Any]] = {
+        title: table.numbers(title).tolist() if all(map(is_number, table.text(title))) else table.text(title)
+        for title in table.header
+        if title != table.title("sample")
+    }
     joined = []
     for row in rows:
         name = row["sample"].lower()

@@ -28,3 +28,30 @@ robots = sa.Table(
     # A fleet-wide stop that this robot's gateway has yet to confirm.
     sa.Column("stop_pending", sa.Boolean, nullable=False),
 )
+
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    sa.Column("job_id", sa.String(32), primary_key=True),
+    sa.Column("submitted_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("state", sa.String(16), nullable=False),
+    sa.Column("progress", sa.Float, nullable=False),
+    sa.Column("error", sa.Text),
+    # softgrip.v1.JobSpec and JobResult.
+    sa.Column("spec", sa.JSON, nullable=False),
+    sa.Column("result", sa.JSON),
+)
+
+units = sa.Table(
+    "units",
+    metadata,
+    sa.Column("job_id", sa.String(32), sa.ForeignKey("jobs.job_id"), primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    # softgrip.v1.Trial; empty for a unit that is not one.
+    sa.Column("trial", sa.JSON, nullable=False),
+    sa.Column("done", sa.Boolean, nullable=False, index=True),
+    sa.Column("attempts", sa.Integer, nullable=False),
+    sa.Column("token", sa.String(32)),
+    sa.Column("held_until_s", sa.Double, nullable=False),
+    sa.Column("worker", sa.String(300)),
+)

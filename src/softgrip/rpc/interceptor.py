@@ -46,14 +46,15 @@ class Supervisor(grpc.aio.ServerInterceptor):
             async with _supervised(method, context), asyncio.timeout(self._max_deadline_s):
                 return await handler.unary_unary(request, context)
 
-        async def stream(requests: Any, context: Context) -> None:
+        async def stream(requests: Any, context: Context) -> Any:
             # A stream's handler writes through its context, and bounds its own waits.
             async with _supervised(method, context):
-                await handler.stream_stream(requests, context)
+                return await getattr(handler, form)(requests, context)
 
-        if handler.request_streaming:
-            return handler._replace(stream_stream=stream)
-        return handler._replace(unary_unary=unary)
+        form = "_".join(
+            "stream" if each else "unary" for each in (handler.request_streaming, handler.response_streaming)
+        )
+        return handler._replace(**{form: unary if form == "unary_unary" else stream})
 
 
 @contextlib.asynccontextmanager

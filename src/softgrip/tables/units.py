@@ -16,6 +16,7 @@ UNITS: dict[str, dict[str, float]] = {
     "g": {"g": 1, "mg": 0.001, "kg": 1000},
     "s": {"s": 1, "sec": 1, "secs": 1, "seconds": 1, "ms": 0.001, "min": 60},
     "n_mm": {"n_mm": 1, "n_m": 0.001, "gf_mm": _GF_N, "g_mm": _GF_N},
+    "percent": {"percent": 1},
     "c": {"c": 1, "degc": 1},
 }
 _KNOWN = sorted({unit for units in UNITS.values() for unit in units}, key=len, reverse=True)

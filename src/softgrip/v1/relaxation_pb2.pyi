@@ -121,7 +121,7 @@ class ForecastResponse(_message.Message):
     width changes.
     """
     model: _builtins.str
-    """The model's name and version, in the first response. A stream keeps its model."""
+    """The model's name and version. A stream keeps its model."""
     @_builtins.property
     def force_n(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The median, for each horizon."""

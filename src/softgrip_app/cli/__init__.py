@@ -7,7 +7,18 @@ import sys
 import typer
 
 from softgrip.errors import InputError, SoftgripError, UnavailableError
-from softgrip_app.cli import fleet, gripper, hardness, picking, relaxation, serving, vision
+from softgrip_app.cli import (
+    fleet,
+    gripper,
+    hardness,
+    jobs,
+    models,
+    picking,
+    relaxation,
+    serving,
+    tune,
+    vision,
+)
 
 _TRAIN_ONLY = {"torch", "onnx", "onnxscript", "huggingface_hub"}
 
@@ -17,10 +28,13 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (picking.app, vision.app, serving.app):
+for commands in (picking.app, vision.app, serving.app, jobs.top):
     app.add_typer(commands)
 app.add_typer(vision.detectors, name="vision")
 app.add_typer(vision.colours, name="colour")
+app.add_typer(tune.app, name="tune")
+app.add_typer(jobs.app, name="jobs")
+app.add_typer(models.app, name="models")
 app.add_typer(gripper.app, name="gripper")
 app.add_typer(fleet.app, name="fleet")
 app.add_typer(hardness.app, name="hardness")

@@ -1,21 +1,18 @@
 """`softgrip hardness ...`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from softgrip.crops import DEFAULT_CROP
 from softgrip.errors import InputError, require_between
 from softgrip.outcomes import reason_name
-from softgrip.store import require_name
 from softgrip.v1.hardness_pb2 import Prediction
+from softgrip.v1.tuner_pb2 import JobSpec, TableOptions
 from softgrip_app import tables
-from softgrip_app.cli.output import Json, Report, console, model_store, show
-
-if TYPE_CHECKING:
-    from softgrip_hardness.train import Trained
-    from softgrip_hardness.validation import Dataset
+from softgrip_app.cli.jobs import Remote, run_job
+from softgrip_app.cli.output import Json, Report, console, model_store, names, show
 
 app = typer.Typer(help="Rupture force, and the limit that follows from it.", no_args_is_help=True)
 
@@ -80,14 +77,15 @@ def train(
     risk: Risk = 0.01,
     skip_bad_rows: Skip = False,
     credit: Credit = "",
+    tuner: Remote = None,
     as_json: Json = False,
 ) -> None:
     """Train a model on your own fruit."""
-    from softgrip_hardness import train as training
-
-    require_name("model name", name)
-    data = _read(table, features.split(","), columns, group, skip_bad_rows)
-    _publish(name, training.train(data, risk), credit or f"`{data.source}`.", as_json)
+    options = table_options(features, columns, group, skip_bad_rows)
+    _show_trained(
+        run_job(JobSpec(kind="hardness", name=name, table=options, risk=risk, credit=credit), table, tuner),
+        as_json,
+    )
 
 
 @app.command()
@@ -98,17 +96,14 @@ def calibrate(
     columns: Columns = None,
     risk: Risk = 0.01,
     skip_bad_rows: Skip = False,
+    tuner: Remote = None,
     as_json: Json = False,
 ) -> None:
     """Adjust a model to a new cultivar, from about 20 fruit."""
-    from softgrip_hardness import train as training
-    from softgrip_hardness.model import HardnessModel
-
-    stored = model_store().load("hardness", base)
-    model = HardnessModel.from_store(stored)
-    data = _read(table, model.features, columns, "", skip_bad_rows)
-    _publish(
-        name, training.calibrate(model, data, risk), f"`{data.source}`, adjusting `{stored.ref}`.", as_json
+    options = table_options("", columns, "", skip_bad_rows)
+    _show_trained(
+        run_job(JobSpec(kind="hardness", name=name, base=base, table=options, risk=risk), table, tuner),
+        as_json,
     )
 
 
@@ -126,8 +121,9 @@ def compare(
     """The published models and plain baselines, under nested cross-validation."""
     from softgrip_app.reports.hardness import write_comparison
     from softgrip_hardness import compare as study
+    from softgrip_hardness.tasks import read
 
-    data = _read(table, features.split(","), columns, group, skip_bad_rows)
+    data = read(table, table_options(features, columns, group, skip_bad_rows))
     with console(stderr=True).status("Comparing") as status:
         comparison = study.compare(data, folds, starting=status.update)
     assert report is not None
@@ -143,12 +139,8 @@ def _mapping(columns: list[str] | None) -> dict[str, str]:
     return {name: header for name, _, header in pairs}
 
 
-def _read(table: Path, features: list[str], columns: list[str] | None, group: str, skip: bool) -> "Dataset":
-    from softgrip_hardness.table import TARGET, canonical, read_fruit
-    from softgrip_hardness.validation import Dataset
-
-    wanted = [*map(canonical, features), TARGET]
-    return Dataset.from_table(read_fruit(table, wanted, _mapping(columns), group), skip_bad_rows=skip)
+def table_options(features: str, columns: list[str] | None, group: str, skip: bool) -> TableOptions:
+    return TableOptions(features=names(features), columns=_mapping(columns), group=group, skip_bad_rows=skip)
 
 
 def _describe(prediction: Prediction) -> dict[str, Any]:
@@ -157,26 +149,25 @@ def _describe(prediction: Prediction) -> dict[str, Any]:
     return {"hardness_n": prediction.hardness_n, "limit_n": prediction.limit_n}
 
 
-def _publish(name: str, trained: "Trained", source: str, as_json: bool) -> None:
-    from softgrip_hardness.card import limit_sentence, publish
+def _show_trained(result: dict[str, Any], as_json: bool) -> None:
+    from softgrip_hardness.card import limit_sentence
 
-    stored, (model, metrics) = publish(model_store(), name, trained, source), trained
-    bound = {"bound": model.bound_method, "bound_factor": model.bound_factor, "risk": model.risk}
     candidates = tables.section(
-        f"{metrics['rows']} rows, cross-validated",
-        [{"name": kind, **scores} for kind, scores in metrics["candidates"].items()],
+        f"{result['rows']} rows, cross-validated",
+        [{"name": kind, **scores} for kind, scores in result["candidates"].items()],
         ("Candidate", "name", ""),
         ("RMSE, N", "rmse_n", ".3f"),
         ("MAPE, %", "mape_percent", ".2f"),
     )
+    limit = limit_sentence(result["bound"], result["bound_factor"], result["risk"])
     show(
-        {"model": stored.ref, "features": model.features, **metrics, **bound},
+        result,
         as_json,
         candidates,
-        *_skipped(metrics),
-        f"Kept: {metrics['kind']}. {metrics['why']}",
-        limit_sentence(model),
-        f"Use it with --model {name}. Its card: {stored.folder / 'card.md'}",
+        *_skipped(result),
+        f"Kept: {result['kind']}. {result['why']}",
+        limit,
+        result["note"],
     )
 
 

@@ -2,21 +2,23 @@
 
 import contextlib
 import json
-import math
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich import box
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import Progress
 from rich.table import Table
 
 from softgrip.errors import InputError
 from softgrip.settings import load_settings
-from softgrip.store import ModelStore
 from softgrip_app.tables import Section
+
+if TYPE_CHECKING:
+    from softgrip.store import ModelStore
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Report = Annotated[Path | None, typer.Option(help="Also write an HTML report here.", dir_okay=False)]
@@ -51,19 +53,25 @@ def note(text: str) -> None:
 
 
 @contextlib.contextmanager
-def progress(title: str, total: int) -> Iterator[Callable[[int, float], None]]:
-    """Gives a function to call with each step and its loss. A log file gets a line now and then."""
-    terminal = console(stderr=True)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=terminal, disable=not terminal.is_terminal, transient=True) as bar:
-        task = bar.add_task(title, total=total)
+def progress(title: str) -> Iterator[Callable[[float], None]]:
+    """Gives a function to call with the share that is done. A log file gets a line now and then."""
+    terminal, noted_s = console(stderr=True), time.monotonic()
+    with Progress(console=terminal, disable=not terminal.is_terminal, transient=True) as bar:
+        task = bar.add_task(title, total=1)
 
-        def report(step: int, loss: float) -> None:
-            bar.update(task, completed=step, description=f"{title}, loss {loss:.3f}")
-            if not terminal.is_terminal and step % math.ceil(total / 20) == 0:
-                note(f"{title}: step {step} of {total}, loss {loss:.3f}")
+        def report(share: float) -> None:
+            nonlocal noted_s
+            bar.update(task, completed=share)
+            if not terminal.is_terminal and time.monotonic() > noted_s + 30:
+                noted_s = time.monotonic()
+                note(f"{title}: {share:.0%}")
 
         yield report
+
+
+def names(text: str) -> list[str]:
+    """A comma-separated option."""
+    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def numbers(option: str, text: str, count: int | None = None) -> list[float]:
@@ -77,5 +85,7 @@ def numbers(option: str, text: str, count: int | None = None) -> list[float]:
     return values
 
 
-def model_store() -> ModelStore:
+def model_store() -> "ModelStore":
+    from softgrip.store import ModelStore
+
     return ModelStore(load_settings().models)

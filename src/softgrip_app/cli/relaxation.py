@@ -1,20 +1,18 @@
 """`softgrip relaxation ...`."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from softgrip.crops import load_crop
 from softgrip.errors import InputError, require_between
+from softgrip.names import require_name
 from softgrip.settings import load_settings
-from softgrip.store import require_name
+from softgrip.v1.tuner_pb2 import ExportOptions, JobSpec
 from softgrip_app import tables
+from softgrip_app.cli.jobs import Remote, run_job
 from softgrip_app.cli.output import Json, Report, model_store, numbers, progress, show
-
-if TYPE_CHECKING:
-    from softgrip_sim.materials import SimulatedCurve
 
 app = typer.Typer(help="Stress relaxation: fit, forecast, compare and train.", no_args_is_help=True)
 
@@ -30,7 +28,6 @@ Specimen = Annotated[str, typer.Option(help="The manifest's column to split by. 
 Diameter = Annotated[float | None, typer.Option(help="The fruit's, to turn force into stress.")]
 StressCrop = Annotated[str, typer.Option("--crop", help="Gives Poisson's ratio.")]
 
-_REPLAYED_CURVES = 1500
 _NO_FORECAST = (
     "Stress is a formula of force and strain, the estimator's own inputs, so its error measures "
     "no forecast. For the force ahead, see `softgrip relaxation forecast`."
@@ -146,7 +143,7 @@ def compare(
     from softgrip_relaxation.lab.folder import read_folder
 
     trials, no_hold = read_folder(folder, _units(time_unit, force_unit, travel_unit), specimen, tare)
-    with progress("Training the estimator", epochs) as step:
+    with progress("Training the estimator") as step:
         comparison = study.compare(trials, diameter_mm, _poisson_ratio(crop), epochs, step)
     if report:
         from softgrip_app.reports.relaxation import write_comparison
@@ -174,7 +171,8 @@ def train(
     name: Annotated[str, typer.Option(help="What to call the model.")],
     base: Annotated[str, typer.Option(help="The forecaster to start from.")] = "general",
     specimen: Specimen = "",
-    steps: Annotated[int, typer.Option(min=1)] = 300,
+    steps: Annotated[int, typer.Option(min=1, max=10**6)] = 300,
+    tuner: Remote = None,
     time_unit: Unit = "",
     force_unit: Unit = "",
     travel_unit: Unit = "",
@@ -182,16 +180,10 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Fine-tune the forecaster on your lab's exports."""
-    from softgrip_relaxation.forecast.recipes import fine_tune
-    from softgrip_relaxation.lab.folder import read_folder
-
-    store = model_store()
-    require_name("model name", name)
-    trials, no_hold = read_folder(folder, _units(time_unit, force_unit, travel_unit), specimen, tare)
-    replayed = _simulated(min(_REPLAYED_CURVES, 20 * steps))
-    with progress("Training", 2 * steps) as step:
-        model = fine_tune(store, name, store.load("relaxation", base), trials, replayed, steps, step)
-    metrics = model.manifest.metrics
+    options = ExportOptions(units=_units(time_unit, force_unit, travel_unit), specimen=specimen, tare=tare)
+    metrics = run_job(
+        JobSpec(kind="relaxation", name=name, base=base, steps=steps, exports=options), folder, tuner
+    )
     listing = tables.section(
         f"On {metrics['held_out_curves']} curves of specimens that were left out",
         [{"when": when, **metrics[when]} for when in ("before", "after")],
@@ -200,14 +192,7 @@ def train(
         ("In the interval, %", "coverage_percent", ".1f"),
         ("Half-width, %", "half_width_percent", ".1f"),
     )
-    advice = f"Use it with --model {name}. Its card: {model.folder / 'card.md'}"
-    show(
-        {"model": model.ref, **metrics, "without_hold": no_hold},
-        as_json,
-        listing,
-        *_left_out(no_hold),
-        advice,
-    )
+    show(metrics, as_json, listing, *_left_out(metrics["without_hold"]), metrics["note"])
 
 
 @app.command()
@@ -218,22 +203,14 @@ def pretrain(
     as_json: Json = False,
 ) -> None:
     """Train a forecaster from nothing on simulated materials, as the shipped one was."""
+    from softgrip_app.catalogue import simulated_curves
     from softgrip_relaxation.forecast import recipes
 
-    with progress("Training", steps) as step:
+    with progress("Training") as step:
         model = recipes.pretrain(
-            model_store(), require_name("model name", name), _simulated(curves), steps, step
+            model_store(), require_name("model name", name), simulated_curves(curves), steps, step
         )
-    show({"model": model.ref, **model.manifest.metrics}, as_json, f"Its card: {model.folder / 'card.md'}")
-
-
-def _simulated(count: int) -> Iterator["SimulatedCurve"]:
-    import numpy as np
-
-    from softgrip_sim.materials import random_curve
-
-    rng = np.random.default_rng(2**31)  # tests and benchmarks use small seeds
-    return (random_curve(rng) for _ in range(count))
+    show({"model": model.ref, **model.manifest.metrics}, as_json, f"Published {model.ref}.")
 
 
 def _units(time: str, force: str, travel: str) -> dict[str, str]:

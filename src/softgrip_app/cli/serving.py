@@ -9,7 +9,7 @@ from google.protobuf.json_format import MessageToDict
 
 from softgrip.errors import RefusedError
 from softgrip.rpc.channel import calling, open_channel
-from softgrip.settings import LOOPBACK, PORTS, Settings, load_settings
+from softgrip.settings import LOOPBACK, PORTS, Settings, load_settings, reveal
 from softgrip.v1.command_pb2 import Command, GatewayStatus, Signal
 from softgrip.v1.gateway_pb2 import OverrideRequest
 from softgrip.v1.gateway_pb2_grpc import GatewayServiceStub
@@ -30,11 +30,16 @@ _AT_THE_ROBOT = "At the robot, without a network"
 
 @app.command()
 def serve(
-    service: Annotated[str | None, typer.Argument(help="vision, hardness, relaxation or picker.")] = None,
+    service: Annotated[
+        str | None, typer.Argument(help="vision, hardness, relaxation, picker or tuner.")
+    ] = None,
     host: str = LOOPBACK,
     port: Port = None,
     http_port: HttpPort = None,
     redis: Redis = None,
+    broker: Annotated[
+        str | None, typer.Option(help="Queue jobs for workers on this Redis.", metavar="URL")
+    ] = None,
     robot_id: Robot = "robot-1",
     gripper: Gripper = "sim:rg2-ft",
 ) -> None:
@@ -42,7 +47,17 @@ def serve(
     from softgrip_app import daemons
 
     settings, listen = _start_logging(), daemons.Listen(host, port, http_port)
-    asyncio.run(daemons.serve(settings, service, listen, _redis(redis, settings), robot_id, gripper))
+    asyncio.run(
+        daemons.serve(
+            settings,
+            service,
+            listen,
+            redis or reveal(settings.redis_url),
+            broker or reveal(settings.broker_url),
+            robot_id,
+            gripper,
+        )
+    )
 
 
 @app.command()
@@ -57,7 +72,7 @@ def gateway(
     from softgrip_app import daemons
 
     settings, listen = _start_logging(), daemons.Listen(LOOPBACK, port, http_port)
-    asyncio.run(daemons.gateway(settings, listen, _redis(redis, settings), robot_id, gripper))
+    asyncio.run(daemons.gateway(settings, listen, redis or reveal(settings.redis_url), robot_id, gripper))
 
 
 @app.command(rich_help_panel=_AT_THE_ROBOT)
@@ -106,7 +121,3 @@ def _start_logging() -> Settings:
     for package in ("softgrip", "softgrip_app", "softgrip_gateway", "softgrip_picker"):
         logging.getLogger(package).setLevel(logging.INFO)
     return load_settings()
-
-
-def _redis(option: str | None, settings: Settings) -> str | None:
-    return option or (settings.redis_url.get_secret_value() if settings.redis_url else None)

@@ -9,10 +9,13 @@ from softgrip.crops import DEFAULT_CROP, load_crop
 from softgrip.errors import InputError
 from softgrip.frames import load_frame
 from softgrip.settings import load_settings
+from softgrip.tables.units import slug
+from softgrip.v1.tuner_pb2 import JobSpec
 from softgrip.v1.vision_pb2 import Frame
 from softgrip_app import tables
 from softgrip_app.cli.frame import Crop, Detector, MinScore, with_frame
-from softgrip_app.cli.output import Json, model_store, progress, show
+from softgrip_app.cli.jobs import Remote, run_job
+from softgrip_app.cli.output import Json, model_store, show
 from softgrip_app.harvest import describe_fruit
 
 app = typer.Typer()
@@ -73,32 +76,22 @@ def train(
     dataset: Dataset,
     name: Annotated[str | None, typer.Option(help="Default: the folder's name, with -tuned.")] = None,
     crop: Crop = DEFAULT_CROP,
-    steps: Annotated[int, typer.Option(min=1, help="Of 16 crops each.")] = 1000,
-    start_from: Annotated[
-        str | None, typer.Option(help="A detector, or imagenet. Default: the crop's.")
-    ] = None,
-    rendered: Annotated[int, typer.Option(min=0, max=5000, help="Rendered blueberry scenes to mix in.")] = 0,
+    steps: Annotated[int, typer.Option(min=1, max=10**6, help="Of 16 crops each.")] = 1000,
+    start_from: Annotated[str, typer.Option(help="A detector, or imagenet. Default: the crop's.")] = "",
+    rendered: Annotated[int, typer.Option(min=0, max=2000, help="Rendered blueberry scenes to mix in.")] = 0,
     credit: Annotated[str, typer.Option(help="The photos' origin and licence, for the card.")] = "",
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
+    tuner: Remote = None,
     as_json: Json = False,
 ) -> None:
     """Fine-tune a detector on your photos. Run the same command again to resume."""
-    from softgrip_app.rendered import training_photos
-    from softgrip_vision.training import train as training
-
-    home = load_settings().home
-    fruit = load_crop(crop, home)
-    parent = None if start_from == "imagenet" else start_from or fruit.detector
-    recipe = training.Recipe(
-        name or f"{dataset.resolve().name}-tuned", fruit.name, parent, steps, seed, credit
+    name = name or f"{slug(dataset.resolve().name)[:50]}-tuned"
+    spec = JobSpec(
+        kind="vision", name=name, crop=crop, steps=steps, base=start_from, rendered=rendered, credit=credit
     )
-    with progress("Training", steps) as report:
-        model = training.train(
-            dataset, recipe, model_store(), home / "checkpoints", report, training_photos(rendered)
-        )
-    result = {"name": recipe.name, "model": model.ref, **model.manifest.metrics}
-    advice = f"Use it with --detector {recipe.name}. Its card: {model.folder / 'card.md'}"
-    show(result, as_json, _scores(result), advice)
+    spec.search.seed = seed
+    result = run_job(spec, dataset, tuner)
+    show(result, as_json, _scores(result), result["note"], f"Select it with --detector {name}.")
 
 
 @detectors.command()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from softgrip.errors import InputError
+from softgrip.learning import fingerprint
 from softgrip_relaxation.forecast.forecaster import Forecaster
 from softgrip_relaxation.lab.recording import Floats, Recording
 
@@ -23,6 +24,10 @@ class MeasuredCurve:
         hold = recording.hold()
         assert hold is not None
         return cls(recording.samples[: hold.stop], recording.samples[slice(*hold)])
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.held[:, 1].round(4).tobytes())
 
     def future_n(self, at_s: Floats, ahead_s: Floats) -> Floats:
         time_s, force_n, _ = self.held.T
@@ -60,5 +65,6 @@ def score_intervals(low_n: Floats, median_n: Floats, high_n: Floats, true_n: Flo
     return {
         "mape_percent": float(100 * np.mean(np.abs(median_n / true_n - 1))),
         "coverage_percent": float(100 * np.mean((low_n <= true_n) & (true_n <= high_n))),
+        "below_percent": float(100 * np.mean(true_n < low_n)),
         "half_width_percent": float(50 * np.mean((high_n - low_n) / true_n)),
     }

@@ -10,7 +10,6 @@ from softgrip_relaxation.forecast.forecaster import HIDDEN
 from softgrip_relaxation.forecast.outlook import KNOTS_S
 from softgrip_relaxation.forecast.tracker import FEATURES
 
-
 # The learned interval holds for the families that it was trained on. Other materials err more, so
 # in use it is widened by this share of the forecast fall, in quadrature.
 _MISMATCH = 0.25

@@ -1,70 +1,89 @@
 """The two ways to a forecaster: from simulated materials alone, or from there to a lab's own."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from softgrip.learning import Task
 from softgrip.store import Model, ModelStore
 from softgrip_relaxation.forecast import network as networks
-from softgrip_relaxation.forecast.forecaster import FILE, Forecaster
-from softgrip_relaxation.forecast.measured import MeasuredCurve, score, score_intervals
+from softgrip_relaxation.forecast.forecaster import FILE
+from softgrip_relaxation.forecast.measured import MeasuredCurve, score_intervals
 from softgrip_relaxation.forecast.train import Curve, Example, examples_of, fit
-from softgrip_relaxation.lab.folder import Trial, split
 
-Report = Callable[[int, float], None]
+Progress = Callable[[float], None]
 
-FINE_TUNING_STEPS = 300
 _VARIANTS = 1500
-_REPLAYED = 0.3  # of the batches: simulated curves, so that re-squeezes and noise are not forgotten
 
 
-def pretrain(store: ModelStore, name: str, curves: Iterable[Curve], steps: int, report: Report) -> Model:
+class Tuning(NamedTuple):
+    steps: int = 300
+    learning_rate: float = 1e-3
+    replayed_share: float = 0.3  # of simulated curves, so that re-squeezes and noise are not forgotten
+    seed: int = 0
+
+
+def pretrain(store: ModelStore, name: str, curves: Iterable[Curve], steps: int, progress: Progress) -> Model:
     examples = examples_of(curves)
     cut = len(examples) // 50 + 1
     torch.manual_seed(0)
     network = networks.Network()
-    fit(network, [(examples[cut:], 1)], steps=steps, learning_rate=5e-3, report=report)
+    fit(network, [(examples[cut:], 1)], steps=steps, learning_rate=5e-3, progress=progress)
     metrics = _score_examples(network, examples[:cut])
     data = f"{len(examples) - cut:,} simulated curves, for {steps:,} steps. It has seen no real material."
     scores = f"On {cut} other simulated curves, at every step and horizon: {_line(metrics)}."
     files, card = {FILE: networks.to_onnx(network)}, _card(name, data, scores)
-    return store.publish("relaxation", name, files, config={"steps": steps}, metrics=metrics, card=card)
+    return store.publish(
+        "relaxation", name, files, seen=[], config={"steps": steps}, metrics=metrics, card=card
+    )
 
 
 def tune(
-    base: bytes, curves: Sequence[MeasuredCurve], replay: Sequence[Example], steps: int, report: Report
+    base: bytes,
+    curves: Sequence[MeasuredCurve],
+    replay: Sequence[Example],
+    tuning: Tuning,
+    progress: Progress,
 ) -> bytes:
-    rng, each = np.random.default_rng(0), max(2, _VARIANTS // len(curves))
+    rng, each = np.random.default_rng(tuning.seed), max(2, min(_VARIANTS, 10 * tuning.steps) // len(curves))
     measured = examples_of(variant for curve in curves for variant in curve.variants(rng, each))
     network = networks.from_onnx(base)
-    sources = [(measured, 1 - _REPLAYED), (replay, _REPLAYED)]
-    fit(network, sources, steps=steps, learning_rate=1e-3, report=report)
+    sources = [(measured, 1 - tuning.replayed_share), (replay, tuning.replayed_share)]
+    fit(
+        network,
+        sources,
+        steps=tuning.steps,
+        learning_rate=tuning.learning_rate,
+        seed=tuning.seed,
+        progress=progress,
+    )
     return networks.to_onnx(network)
 
 
-def fine_tune(
-    store: ModelStore,
-    name: str,
+def publish_tuned(
+    task: Task,
     base: Model,
-    trials: list[Trial],
-    simulated: Iterable[Curve],
-    steps: int,
-    report: Report,
+    network: bytes,
+    curves: Sequence[MeasuredCurve],
+    tuning: Tuning,
+    scores: dict[str, Any],
 ) -> Model:
-    """Scores a model made without a quarter of the specimens, then publishes one made with all."""
-    known, unknown = ([MeasuredCurve.of(trial.recording) for trial in part] for part in split(trials))
-    before, replay = score(Forecaster.from_store(base), unknown), examples_of(simulated)
-    after = score(Forecaster(tune(base.files[FILE], known, replay, steps, report)), unknown)
-    tuned = tune(base.files[FILE], known + unknown, replay, steps, lambda n, loss: report(steps + n, loss))
-    metrics = {"curves": len(trials), "held_out_curves": len(unknown), "before": before, "after": after}
-    data = f"`{base.ref}`, fine-tuned on {len(trials)} measured curves for {steps} steps."
-    scores = (
-        f"From two seconds of hold, on {len(unknown)} curves of specimens that were left out.\n\n"
-        f"- Before: {_line(before)}.\n- After: {_line(after)}."
+    data = f"`{base.ref}`, fine-tuned on {len(curves)} curves for {tuning.steps} steps. {task.spec.credit}"
+    scored = (
+        f"From two seconds of hold, on {scores['held_out_curves']} curves of unseen specimens.\n\n"
+        f"- Before: {_line(scores['before'])}.\n- After: {_line(scores['after'])}."
     )
-    config, card = {"started_from": base.ref, "steps": steps}, _card(name, data, scores)
-    return store.publish("relaxation", name, {FILE: tuned}, config=config, metrics=metrics, card=card)
+    return task.store.publish(
+        "relaxation",
+        task.spec.name,
+        {FILE: network},
+        seen=[*base.seen, *(curve.fingerprint for curve in curves)],
+        config={"started_from": base.ref, **tuning._asdict()},
+        metrics={"curves": len(curves), **scores},
+        card=_card(task.spec.name, data, scored),
+    )
 
 
 @torch.no_grad()

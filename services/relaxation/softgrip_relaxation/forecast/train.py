@@ -54,7 +54,7 @@ def fit(
     steps: int,
     learning_rate: float,
     seed: int = 0,
-    report: Callable[[int, float], None] = lambda step, loss: None,
+    progress: Callable[[float], None],
 ) -> None:
     """Train in place. Each source comes with the share of the batches that it fills."""
     rng = np.random.default_rng(seed)
@@ -75,7 +75,7 @@ def fit(
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
         optimiser.step()
-        report(step, loss.item())
+        progress(step / steps)
     network.eval()
 
 

@@ -57,7 +57,7 @@ def compare(
     diameter_mm: float | None,
     poisson_ratio: float,
     epochs: int,
-    report: Callable[[int, float], None] = lambda epoch, loss: None,
+    progress: Callable[[float], None],
     seed: int = 0,
 ) -> Comparison:
     def hold_of(trial: Trial) -> Relaxation:
@@ -70,7 +70,7 @@ def compare(
     training, tested = split(trials, seed)
     known, unknown = list(map(hold_of, training)), list(map(hold_of, tested))
     torch.manual_seed(seed)
-    estimator = Estimator().fit(*_sequences(known), epochs, report)
+    estimator = Estimator().fit(*_sequences(known), epochs, progress)
     inputs, stress_mpa = _sequences(unknown)
     time_s, force_n, strain = np.moveaxis(inputs, -1, 0)
     predicted = {}

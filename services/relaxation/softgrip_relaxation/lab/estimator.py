@@ -27,9 +27,7 @@ class Estimator(nn.Module):
         stress: Tensor = self.output(self.lstm(self.input(scaled))[0])
         return stress
 
-    def fit(
-        self, inputs: Floats, stress_mpa: Floats, epochs: int, report: Callable[[int, float], None]
-    ) -> Self:
+    def fit(self, inputs: Floats, stress_mpa: Floats, epochs: int, progress: Callable[[float], None]) -> Self:
         """Unlike the paper, scales to [0, 1] by the training curves alone."""
         table = torch.cat([torch.tensor(inputs), torch.tensor(stress_mpa)[..., None]], dim=-1).float()
         self._low = table.amin(dim=(0, 1))
@@ -44,7 +42,7 @@ class Estimator(nn.Module):
                 loss.backward()
                 optimiser.step()
             schedule.step()
-            report(epoch, loss.item())
+            progress(epoch / epochs)
         return self
 
     @torch.no_grad()

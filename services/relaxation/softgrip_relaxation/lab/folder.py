@@ -7,9 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from softgrip.errors import InputError
-from softgrip.tables.grid import read_grids
-from softgrip.tables.numbers import decimal_marks, to_numbers
-from softgrip.tables.units import parse_heading
+from softgrip.tables.columns import Table
 from softgrip_relaxation.lab.exports import read_export
 from softgrip_relaxation.lab.recording import Recording
 
@@ -61,18 +59,14 @@ def split(trials: list[Trial], seed: int = 0) -> tuple[list[Trial], list[Trial]]
 
 
 def _manifest(path: Path, files: list[Path], specimen: str) -> list[tuple[Path, dict[str, str]]]:
-    grid = read_grids(path)[0]
-    headers = ([str(parse_heading(cell)) for cell in row] for row in grid.rows[:50])
-    top, header = next(((i, names) for i, names in enumerate(headers) if "file" in names), (0, []))
-    by = str(parse_heading(specimen)) or next((n for n in ("specimen", "day") if n in header), "file")
-    if missing := next((name for name in ("file", by) if name not in header), None):
-        raise InputError(f"{path} has no column {missing!r}")
-    if other := next((n for n in header if n.startswith("diameter") and n != "diameter_mm"), None):
-        raise InputError(f"{path}: give {other!r} in millimetres, as diameter_mm")
-    columns = {name: grid.column(i, top + 1) for i, name in enumerate(header)}
-    columns["specimen"], lines = [cell.lower() for cell in columns[by]], grid.lines[top + 1 :]
-    if cells := columns.get("diameter_mm"):
-        columns["diameter_mm"] = list(map(str, to_numbers(cells, decimal_marks(cells), lines)))
+    table = Table.read(path, ["file", *filter(None, [specimen])])
+    by = specimen or next((name for name in ("specimen", "day") if table.has(name)), "file")
+    columns = {name: table.text(name) for name in ("file", "size", "position") if table.has(name)}
+    columns["specimen"], lines = [cell.lower() for cell in table.text(by)], table.lines
+    if table.has("diameter"):
+        if not table.has("diameter_mm"):
+            raise InputError(f"{path}: give the diameter in millimetres, as diameter_mm")
+        columns["diameter_mm"] = list(map(str, table.numbers("diameter_mm")))
     rows = []
     for i, (line, name) in enumerate(zip(lines, columns["file"], strict=True)):
         ending = "/" + name.replace("\\", "/").lower()

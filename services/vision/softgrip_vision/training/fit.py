@@ -24,7 +24,7 @@ def fit(
     steps: int,
     seed: int,
     checkpoint: Path,
-    report: Callable[[int, float], None],
+    progress: Callable[[float], None],
     learning_rate: float = 1e-3,
 ) -> None:
     """Train in place, going on from `checkpoint` if it exists."""
@@ -49,7 +49,7 @@ def fit(
         optimiser.step()
         if step % _CHECKPOINT_EVERY == 0 or step == steps:
             _save(checkpoint, network, optimiser, step)
-        report(step, loss.item())
+        progress(step / steps)
     network.eval().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
 
 

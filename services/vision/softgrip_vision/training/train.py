@@ -1,13 +1,13 @@
 """From a YOLO folder to a published detector."""
 
-import hashlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
+from softgrip.crops import load_crop
 from softgrip.errors import InputError
-from softgrip.store import Model, ModelStore, require_name
+from softgrip.learning import Task, fingerprint
+from softgrip.store import Model
+from softgrip.v1.tuner_pb2 import JobSpec
 from softgrip_vision.detector import DEFAULT_MIN_SCORE, Detector
 from softgrip_vision.training import network as networks
 from softgrip_vision.training.augment import Augmenter
@@ -15,84 +15,77 @@ from softgrip_vision.training.dataset import Photo, load_splits
 from softgrip_vision.training.evaluate import evaluate
 from softgrip_vision.training.fit import fit
 
-
-@dataclass(frozen=True)
-class Recipe:
-    name: str
-    crop: str
-    start_from: str | None  # a detector's name, or None for the ImageNet backbone
-    steps: int
-    seed: int = 0
-    credit: str = ""  # the data's origin and licence, for the card
+DEFAULT_STEPS = 1000
 
 
-def train(
-    dataset: Path,
-    recipe: Recipe,
-    store: ModelStore,
-    checkpoints: Path,
-    report: Callable[[int, float], None],
-    rendered: Sequence[Photo] = (),
-) -> Model:
-    """Train, score on the val split and publish. The same call resumes an interrupted run."""
-    require_name("model name", recipe.name)
-    splits = load_splits(dataset)
+def train(task: Task, rendered: Sequence[Photo] = ()) -> Model:
+    """Train, score on the val split and publish. The same task resumes an interrupted run."""
+    spec, crop, splits = task.spec, load_crop(task.spec.crop, task.home), load_splits(task.data)
     held_out = {photo.fingerprint for photo in splits["val"]}
     photos = [photo for photo in splits["train"] if photo.fingerprint not in held_out]
-    for split, members in (("train", photos), ("val", splits["val"])):
-        if not any(len(photo.truth) for photo in members):
-            raise InputError(f"{dataset} needs labelled photos of its own in the {split} split")
-    if recipe.start_from is None:
-        origin, network = networks.BACKBONE, networks.from_imagenet()
+    if spec.base == "imagenet":
+        origin, network, inherited = networks.BACKBONE, networks.from_imagenet(), []
     else:
-        parent = store.load("vision", recipe.start_from)
-        origin, network = parent.ref, networks.from_onnx(parent.files["detector.onnx"])
+        parent = task.store.load("vision", spec.base or crop.detector)
+        origin, network, inherited = (
+            parent.ref,
+            networks.from_onnx(parent.files["detector.onnx"]),
+            parent.seen,
+        )
+    unseen = [photo for photo in splits["val"] if photo.fingerprint not in inherited]
+    for split, members in (("train", photos), ("val", unseen)):
+        if not any(len(photo.truth) for photo in members):
+            raise InputError(f"{task.data} needs labelled photos of its own in the {split} split")
+    steps, seed = spec.steps or DEFAULT_STEPS, spec.search.seed
     config = {
-        "crop": recipe.crop,
+        "crop": crop.name,
         "started_from": origin,
-        "steps": recipe.steps,
-        "seed": recipe.seed,
+        "steps": steps,
+        "seed": seed,
         "photos": len(photos),
         "rendered": len(rendered),
-        "data": _digest(
-            [(p.fingerprint, p.truth.boxes_px.tolist(), p.truth.maturity.tolist()) for p in photos]
-        ),
     }
-    checkpoint = checkpoints / f"{recipe.name}-{_digest(config)}.safetensors"
-    crops = Augmenter(photos, rendered)
-    fit(network, crops, steps=recipe.steps, seed=recipe.seed, checkpoint=checkpoint, report=report)
+    labels = [(p.fingerprint, p.truth.boxes_px.tolist(), p.truth.maturity.tolist()) for p in photos]
+    checkpoint = (
+        task.home / "checkpoints" / f"{spec.name}-{fingerprint(repr((config, labels)).encode())}.safetensors"
+    )
+    fit(
+        network,
+        Augmenter(photos, rendered),
+        steps=steps,
+        seed=seed,
+        checkpoint=checkpoint,
+        progress=task.progress,
+    )
     exported = networks.to_onnx(network)
-    metrics = evaluate(Detector(exported), splits["val"])
-    model = store.publish(
+    metrics = evaluate(Detector(exported), unseen)
+    model = task.store.publish(
         "vision",
-        recipe.name,
+        spec.name,
         {"detector.onnx": exported},
+        seen=[*inherited, *(photo.fingerprint for photo in photos)],
         config=config,
         metrics=metrics,
-        card=_card(dataset.resolve().name, recipe, config, metrics),
+        card=_card(task.data.resolve().name, spec, config, metrics),
     )
-    checkpoint.unlink()
+    checkpoint.unlink(missing_ok=True)
     return model
 
 
-def _digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:12]
-
-
-def _card(dataset: str, recipe: Recipe, config: dict[str, Any], metrics: dict[str, Any]) -> str:
+def _card(dataset: str, spec: JobSpec, config: dict[str, Any], metrics: dict[str, Any]) -> str:
     rows = "\n".join(
         f"| {name} | {ap50:.3f} | {metrics['labelled'][name]} | {metrics['called_ripe'][name]} |"
         for name, ap50 in metrics["ap50"].items()
     )
-    return f"""# Detector `{recipe.name}`
+    return f"""# Detector `{spec.name}`
 
-Finds {recipe.crop} fruit and its maturity class.
+Finds {config["crop"]} fruit and its maturity class.
 
 ## Data and licence
 
-{config["photos"]} photos of `{dataset}` and {config["rendered"]} rendered scenes, for {recipe.steps} \
+{config["photos"]} photos of `{dataset}` and {config["rendered"]} rendered scenes, for {config["steps"]} \
 steps, starting from `{config["started_from"]}`.
-{recipe.credit or "The licence of the photos was not stated."}
+{spec.credit or "The licence of the photos was not stated."}
 The backbone began as timm's ImageNet ResNet-18 (Apache-2.0).
 
 ## Scores

@@ -1,0 +1,1 @@
+"""Response-surface tuning, and the jobs that run it and every other kind of training."""

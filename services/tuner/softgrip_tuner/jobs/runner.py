@@ -1,0 +1,172 @@
+"""Performs one unit of a job. A Celery worker and the embedded mode both call `perform`."""
+
+import contextlib
+import json
+import logging
+import math
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from sqlalchemy.exc import OperationalError
+
+from softgrip import datasets
+from softgrip.errors import InputError, SoftgripError, UnavailableError
+from softgrip.learning import Objective, Task, Trainer
+from softgrip.names import require_name
+from softgrip.store import Model, ModelStore
+from softgrip.v1 import tuner_pb2 as pb
+from softgrip_tuner.jobs.ledger import MAX_ATTEMPTS, Claim, Key, Ledger
+
+log = logging.getLogger(__name__)
+
+TIME_LIMIT_S = 12 * 3600
+
+
+class Promoter(Protocol):
+    def __call__(self, task: Task, candidate: Model, /) -> str:
+        """Put `candidate` to use if it deserves it, and say why or why not."""
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """All that a job can name. The app fills it."""
+
+    trainers: Mapping[str, Trainer]
+    objectives: Mapping[str, Callable[[Task], Objective]]
+    promote: Promoter
+
+    def check(self, spec: pb.JobSpec) -> None:
+        if spec.kind not in (kinds := [*self.trainers, *self.objectives]):
+            raise InputError(f"there is no kind of job {spec.kind[:40]!r}; choose from {', '.join(kinds)}")
+        require_name("model name", spec.name)
+
+
+class _Abandoned(BaseException):
+    """The job was cancelled, or the unit is another worker's now. No trainer may catch this."""
+
+
+class Runner:
+    def __init__(self, ledger: Ledger, catalogue: Catalogue, store: ModelStore, home: Path) -> None:
+        self.ledger, self._catalogue, self._store, self._home = ledger, catalogue, store, home
+        self._objective: tuple[str, Objective] | None = None  # the latest job's, with its data read
+        self._progress: float | None = None
+        self._lost = threading.Event()
+
+    def perform(self, key: Key, data: Path | None = None) -> list[Key]:
+        """Gives the units that are ready because of this one. `data` stands in for an upload."""
+        if (claim := self.ledger.claim(key)) is None:
+            return []
+        try:
+            with self._holding(claim):
+                return self._perform(claim, data)
+        except _Abandoned:
+            pass
+        except (UnavailableError, OperationalError) as error:  # its lease runs out, and it is tried again
+            log.warning("job %s: %s", key.job_id, error)
+            if data:
+                raise
+        except Exception as error:
+            if not (known := isinstance(error, SoftgripError | ModuleNotFoundError)):
+                log.exception("job %s failed", key.job_id)
+            # A worker's paths are not the submitter's business.
+            reason = str(error).replace(f"{self._home / 'datasets' / claim.spec.dataset_id}/", "")
+            self.ledger.end(claim, reason if known else "internal error; see the worker's log")
+            if data:
+                raise
+        return []
+
+    def drain(self, job_id: str | None = None, data: Path | None = None) -> None:
+        """Perform units here and now, of one job or of all, until none is ready."""
+        while ready := self.ledger.unattended(job_id):
+            for key in ready:
+                self.perform(key, data)
+
+    def _perform(self, claim: Claim, data: Path | None) -> list[Key]:
+        spec, job_id = claim.spec, claim.key.job_id
+        if (given_up := claim.attempt > MAX_ATTEMPTS) and not claim.trial:
+            raise SoftgripError(f"it was started {MAX_ATTEMPTS} times, and never finished")
+        data = data or datasets.fetch(self._store.blobs, spec.dataset_id, self._home / "datasets")
+        task = Task(spec, data, self._store, self._home, self._report)
+        if spec.kind in self._catalogue.trainers:
+            self._end(claim, task, self._catalogue.trainers[spec.kind](task))
+            return []
+
+        from softgrip_tuner.rsm.study import Study  # slow to import, and training has no use for it
+
+        if not self._objective or self._objective[0] != job_id:
+            self._objective = job_id, self._catalogue.objectives[spec.kind](task)
+        objective = self._objective[1]
+        study = Study(objective.factors, spec.search)
+        if trial := claim.trial:
+            loss = math.nan if given_up else _loss(objective, trial, spec)
+            return self.ledger.record(claim, loss, study.budget, f"{socket.gethostname()}:{os.getpid()}")
+        for trial in self.ledger.get(job_id).trials:
+            study.tell(trial, trial.loss)
+        if trials := study.ask():
+            return self.ledger.plan(claim, trials)
+        best = study.best()
+        self._end(claim, task, objective.finish(best.settings, _seed(spec, best)), best)
+        return []
+
+    def _end(
+        self, claim: Claim, task: Task, made: Model | dict[str, object], best: pb.Trial | None = None
+    ) -> None:
+        if not self.ledger.renew(claim, None):
+            raise _Abandoned
+        result = pb.JobResult(
+            best=best, metrics_json=json.dumps(made.manifest.metrics if isinstance(made, Model) else made)
+        )
+        if isinstance(made, Model):
+            result.note = self._catalogue.promote(task, made)
+            result.model, result.active = made.ref, self._store.is_active(made)
+        self.ledger.end(claim, result)
+
+    def _report(self, share: float) -> None:
+        if self._lost.is_set():
+            raise _Abandoned
+        self._progress = share
+
+    @contextlib.contextmanager
+    def _holding(self, claim: Claim) -> Iterator[None]:
+        """Renews the lease from a thread, for as long as the work may take."""
+        done, ends_s = threading.Event(), time.monotonic() + TIME_LIMIT_S
+        training = claim.spec.kind in self._catalogue.trainers
+        self._progress = None
+        self._lost.clear()
+
+        def renew() -> None:
+            while not done.wait(min(1, self.ledger.lease_s / 4)):
+                with contextlib.suppress(OperationalError):  # the database may come back in time
+                    if time.monotonic() > ends_s or not self.ledger.renew(
+                        claim, self._progress if training else None
+                    ):
+                        self._lost.set()
+                        return
+
+        thread = threading.Thread(target=renew, name="softgrip-unit-lease", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+
+def _loss(objective: Objective, trial: pb.Trial, spec: pb.JobSpec) -> float:
+    try:
+        return objective.loss(trial.settings, _seed(spec, trial))
+    except (ArithmeticError, ValueError, RuntimeError) as error:  # how numerical code diverges
+        if isinstance(error, SoftgripError):
+            raise
+        log.warning("trial %d diverged: %s", trial.number, error)
+        return math.nan
+
+
+def _seed(spec: pb.JobSpec, trial: pb.Trial) -> int:
+    return (1000 * spec.search.seed + trial.number) % 2**32

@@ -1,0 +1,66 @@
+"""What a model service offers to the tuner and the workers, which know it only by name."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from softgrip.store import Model, ModelStore
+from softgrip.v1.tuner_pb2 import Factor, JobSpec
+
+Settings = Mapping[str, float]
+
+_ERROR_SLACK = 1.02  # two runs on the same data differ by about this much
+
+
+@dataclass(frozen=True)
+class Task:
+    spec: JobSpec
+    data: Path  # a table or a folder
+    store: ModelStore
+    home: Path
+    # Takes the share that is done. It raises once the job is cancelled, so call it often.
+    progress: Callable[[float], None] = lambda share: None
+
+
+class Trainer(Protocol):
+    def __call__(self, task: Task, /) -> Model:
+        """Train, and publish under `task.spec.name`."""
+
+
+class Objective(Protocol):
+    """Built from a Task. It keeps some of the data back from `loss`, for `finish` to score on."""
+
+    @property
+    def factors(self) -> Sequence[Factor]: ...
+
+    def loss(self, settings: Settings, seed: int) -> float:
+        """Positive; lower is better."""
+
+    def finish(self, settings: Settings, seed: int) -> Model | dict[str, Any]:
+        """Publish the winner with its scores; or, if it cannot be served, give only those."""
+
+
+class Standing(NamedTuple):
+    """How one model did on data that it has not learned from. Lower is better for both."""
+
+    error: float
+    unsafe: float  # the share of cases in which it errs on the side that harms fruit
+
+
+class Judge(Protocol):
+    def __call__(self, task: Task, candidate: Model, active: Model, /) -> tuple[Standing, Standing]:
+        """Both on the same part of `task.data`. Raises InputError if there is no fair one."""
+
+
+def objection(candidate: Standing, active: Standing) -> str | None:
+    if not candidate.unsafe <= active.unsafe:
+        return f"it is less safe: {candidate.unsafe:.1%} of cases, against {active.unsafe:.1%}"
+    if not candidate.error <= _ERROR_SLACK * active.error:
+        return f"it is less accurate: an error of {candidate.error:.4g}, against {active.error:.4g}"
+    return None
+
+
+def fingerprint(*parts: bytes) -> str:
+    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:12]

@@ -1,0 +1,98 @@
+"""Every trainer, objective and judge, by name. Each is imported only when a job needs it."""
+
+import functools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from softgrip.errors import InputError, require_between
+from softgrip.learning import Judge, Objective, Task, objection
+from softgrip.store import Model
+from softgrip_tuner.jobs.runner import Catalogue
+
+if TYPE_CHECKING:
+    from softgrip_sim.materials import SimulatedCurve
+
+
+def simulated_curves(count: int) -> Iterator["SimulatedCurve"]:
+    import numpy as np
+
+    from softgrip_sim.materials import random_curve
+
+    rng = np.random.default_rng(2**31)  # tests and benchmarks use small seeds
+    return (random_curve(rng) for _ in range(count))
+
+
+def promote(task: Task, candidate: Model) -> str:
+    """Put `candidate` to use, unless it does worse on `task.data` than the version in use."""
+    if task.store.is_active(candidate):
+        return f"{candidate.ref} is in use."
+    active = task.store.load(candidate.kind, candidate.name)
+    try:
+        standings = _judge(candidate.kind)(task, candidate, active)
+    except InputError as error:
+        return f"Not promoted, so {active.ref} stays in use: on {task.data.name}, {error}."
+    if reason := objection(*standings):
+        return f"Not promoted, so {active.ref} stays in use: {reason}."
+    task.store.activate(candidate)
+    errors = [standing.error for standing in standings]
+    return f"{candidate.ref} is now in use: its error is {errors[0]:.4g}, against {errors[1]:.4g}."
+
+
+def _judge(kind: str) -> Judge:
+    if kind == "hardness":
+        from softgrip_hardness.tasks import judge
+    elif kind == "vision":
+        from softgrip_vision.training.judge import judge
+    elif kind == "relaxation":
+        from softgrip_relaxation.tasks import judge
+    else:
+        from softgrip_tuner.colour import judge
+    return judge
+
+
+def _train_hardness(task: Task) -> Model:
+    from softgrip_hardness.tasks import train
+
+    return train(task)
+
+
+def _train_vision(task: Task) -> Model:
+    from softgrip_app.rendered import training_photos
+    from softgrip_vision.training.train import train
+
+    return train(task, training_photos(int(require_between("rendered", task.spec.rendered, 0, 2000))))
+
+
+def _train_relaxation(task: Task) -> Model:
+    from softgrip_relaxation.tasks import train
+
+    return train(simulated_curves, task)
+
+
+def _tune_colour(task: Task) -> Objective:
+    from softgrip_tuner.colour import ColourObjective
+
+    return ColourObjective(task)
+
+
+def _tune_hardness(kind: str, task: Task) -> Objective:
+    from softgrip_hardness.tasks import HardnessObjective
+
+    return HardnessObjective(kind, task)
+
+
+def _tune_relaxation(task: Task) -> Objective:
+    from softgrip_relaxation.tasks import ForecastObjective
+
+    return ForecastObjective(simulated_curves, task)
+
+
+CATALOGUE = Catalogue(
+    trainers={"hardness": _train_hardness, "vision": _train_vision, "relaxation": _train_relaxation},
+    objectives={
+        "tune-colour": _tune_colour,
+        **{f"tune-{kind}": functools.partial(_tune_hardness, kind) for kind in ("rbf", "bp", "forest")},
+        "tune-relaxation": _tune_relaxation,
+    },
+    promote=promote,
+)

@@ -1,0 +1,184 @@
+"""Jobs on real Celery workers and a real Redis, with the faults that a cluster brings."""
+
+import contextlib
+import sqlite3
+import subprocess
+from pathlib import Path
+
+import grpc
+import pytest
+
+from softgrip.db import open_database
+from softgrip.errors import InputError
+from softgrip.rpc.channel import calling, open_channel
+from softgrip.v1 import tuner_pb2 as pb
+from softgrip.v1.tuner_pb2_grpc import TunerServiceStub
+from softgrip_app import worker
+from softgrip_app.jobs import Tuner
+from softgrip_sim import rehydration
+from softgrip_sim.tomatoes import write_study
+from softgrip_tuner.jobs.ledger import Key, Ledger
+from tests.support import BERRIES, SOFTGRIP, Daemon, wait_for
+
+STUDY = pb.JobSpec(
+    kind="tune-colour",
+    name="apples",
+    table=pb.TableOptions(features=rehydration.FEATURES, response=rehydration.RESPONSE),
+    search=pb.Search(budget=60),
+)
+
+
+class Cluster:
+    def __init__(self, redis, home):
+        self.redis, self.home, self.workers = redis, home, {}
+        self.daemon = Daemon(Path("tuner.log"), "serve", "tuner", "--broker", redis.url, "--port", 0)
+
+    def add_worker(self):
+        process = subprocess.Popen([SOFTGRIP, "worker", "--broker", self.redis.url])
+        self.workers[process.pid] = process
+
+    def query(self, sql):
+        with contextlib.closing(sqlite3.connect(self.home / "records.sqlite", timeout=30)) as db:
+            return db.execute(sql).fetchall()
+
+    def start_study(self):
+        rehydration.write_table(Path("apples.csv"))
+        self.job_id = self.client.submit(STUDY, Path("apples.csv")).job_id
+        wait_for(lambda: len(self.query("SELECT 1 FROM units WHERE done AND number >= 0")) >= 5)
+
+    def assert_one_whole_study(self, cli):
+        progress = []
+        job = self.client.watch(self.job_id, lambda job: progress.append(job.progress))
+        assert job.state == pb.JOB_STATE_SUCCEEDED, job.error
+        assert [(trial.number, trial.loss > 0) for trial in job.trials] == [(n, True) for n in range(60)]
+        assert progress == sorted(progress)
+        assert [
+            model["name"] for model in cli.json("models", "list")["models"] if model["kind"] == "colour"
+        ] == ["apples"]
+
+
+@pytest.fixture
+def cluster(redis, home, monkeypatch):
+    monkeypatch.setenv("SOFTGRIP_JOB_LEASE_S", "3")
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    cluster = Cluster(redis, home)
+    try:
+        cluster.add_worker()
+        with contextlib.closing(Tuner(cluster.daemon.wait().address)) as cluster.client:
+            yield cluster
+    finally:
+        for process in (cluster.daemon.process, *cluster.workers.values()):
+            process.kill()
+            process.wait()
+
+
+def test_kill_9_in_mid_trial(cluster, cli):
+    cluster.start_study()
+    (victim,) = cluster.workers.values()
+    held = "SELECT number FROM units WHERE NOT done AND attempts > 0 AND number >= 0"
+    with contextlib.closing(sqlite3.connect(cluster.home / "records.sqlite", timeout=30)) as db:
+        while not db.execute("BEGIN IMMEDIATE").execute(held).fetchall():
+            db.rollback()
+            wait_for(lambda: cluster.query(held))
+        victim.kill()  # it cannot have recorded the trial, because this holds the database
+    cluster.add_worker()
+    cluster.assert_one_whole_study(cli)
+    assert cluster.query("SELECT 1 FROM units WHERE attempts = 2 AND number >= 0")
+
+
+def test_a_redis_restart_that_loses_the_queue(cluster, cli):
+    cluster.start_study()
+    cluster.redis.kill()
+    cluster.redis.start()
+    cluster.assert_one_whole_study(cli)
+
+
+def test_redelivery_changes_nothing_and_trials_spread_over_the_workers(cluster, cli):
+    cluster.add_worker()
+    cluster.start_study()
+    app = worker.celery_app(cluster.redis.url)
+    for number in 2 * list(range(-2, 25)):
+        worker.announce(app, Key(cluster.job_id, number))
+    cluster.assert_one_whole_study(cli)
+    assert cluster.query("SELECT max(attempts), count(DISTINCT worker) FROM units") == [(1, 2)]
+
+
+def test_training_cancelling_and_failing_through_a_tuner(cluster, cli, tmp_path):
+    remote = ("--tuner", cluster.daemon.address)
+    (tmp_path / "lab").mkdir()
+    write_study(tmp_path / "lab", count=2)
+    job_id = cluster.client.submit(
+        pb.JobSpec(kind="relaxation", name="endless", steps=10**6), tmp_path / "lab"
+    ).job_id
+    wait_for(lambda: cluster.query("SELECT 1 FROM jobs WHERE progress > 0"), 120)
+    assert cli.json("jobs", "cancel", job_id, *remote)["state"] == "cancelled"
+
+    assert cli.json("hardness", "train", BERRIES, "--name", "far", *remote)["rows"] == 67
+    Path("bad.csv").write_text("diameter,thickness,hardness\n1,2,3\n")
+    assert "softgrip: bad.csv: column 'diameter' has no unit" in cli.error(
+        "hardness", "train", "bad.csv", "--name", "x", *remote
+    )
+    assert [job["state"] for job in cli.json("jobs", "list", *remote)["jobs"]] == [
+        "failed",
+        "succeeded",
+        "cancelled",
+    ]
+    assert "endless" not in cli.text("models", "list")
+
+
+def test_without_a_broker_the_tuner_runs_jobs_and_trusts_no_request(cli):
+    daemon = Daemon(Path("tuner.log"), "serve", "tuner", "--port", 0)
+    try:
+        assert cli.json("hardness", "calibrate", BERRIES, "--name", "near", "--tuner", daemon.wait().address)[
+            "active"
+        ]
+        with open_channel(daemon.address) as channel:
+            stub = TunerServiceStub(channel)
+            for changes, cause in [
+                ({"dataset_id": str(BERRIES)}, "no dataset"),
+                ({}, "no dataset"),
+                ({"kind": "os.system"}, "no kind of job"),
+                ({"name": "../x"}, "model name"),
+            ]:
+                with pytest.raises(InputError, match=cause), calling("it"):
+                    stub.SubmitJob(
+                        pb.SubmitJobRequest(spec=pb.JobSpec(**{"kind": "hardness", "name": "n"} | changes))
+                    )
+            with pytest.raises(grpc.RpcError, match="zip archive"):
+                stub.UploadDataset(iter([pb.UploadDatasetRequest(chunk=b"text")]))
+
+            request = pb.SuggestRequest(factors=[pb.Factor(name="x", low=0, high=10)])
+            while trials := (answer := stub.Suggest(request)).trials:
+                for trial in trials:
+                    trial.loss = 1 + (trial.settings["x"] - 3) ** 2
+                request.trials.extend(trials)
+            assert answer.best.settings["x"] == pytest.approx(3, abs=0.2)
+            analysed = stub.Analyse(pb.AnalyseRequest(factors=request.factors, trials=request.trials))
+            assert analysed.optimum["x"] == pytest.approx(3, abs=1e-3)
+    finally:
+        daemon.kill()
+
+
+def test_a_worker_that_lost_its_lease_cannot_count(home):
+    engine = open_database(home / "records.sqlite")
+    ledger = Ledger(engine, lease_s=-1)  # every lease has run out at once
+    (key,) = ledger.plan(ledger.claim(ledger.submit(STUDY)), [pb.Trial(number=0)])
+    slow, quick = ledger.claim(key), ledger.claim(key)
+    assert (ledger.record(slow, 9, 1, "slow"), ledger.renew(slow, None)) == ([], False)
+    assert ledger.record(quick, 2, 1, "quick") == [Key(key.job_id, -2)]
+    assert (ledger.claim(key), ledger.get(key.job_id).trials[0].loss) == (None, 2)
+    engine.dispose()
+
+
+def test_celery_is_set_against_its_traps():
+    conf = worker.celery_app("redis://127.0.0.1:1").conf
+    timeouts = {
+        conf.visibility_timeout,
+        *(
+            options["visibility_timeout"]
+            for options in (conf.broker_transport_options, conf.result_backend_transport_options)
+        ),
+    }
+    assert len(timeouts) == 1
+    assert timeouts.pop() > worker.TIME_LIMIT_S
+    assert (conf.accept_content, conf.worker_prefetch_multiplier) == (["json"], 1)
