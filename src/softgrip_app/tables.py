@@ -159,7 +159,6 @@ def surface(summary: Result, response: str) -> list[Section | str]:
     if summary["extrapolated"]:
         parts.append("That point is far from every run, so the surface is extrapolating.")
     if aliased := summary["aliased"]:
-        parts.append(
-            f"Left out, because these runs cannot separate them from other terms: {', '.join(aliased)}."
-        )
+        some = "; ".join(f"{term} with {', '.join(others)}" for term, others in list(aliased.items())[:3])
+        parts.append(f"{len(aliased)} terms were left out as aliased, such as {some}.")
     return parts

@@ -94,9 +94,10 @@ def test_an_unknown_file_without_units_needs_them_as_options(cli):
 
 @pytest.mark.parametrize("with_travel", [True, False])
 @pytest.mark.parametrize("seconds", [2, 400])
-def test_a_triangle_has_no_hold(cli, with_travel, seconds):
+@pytest.mark.parametrize("turns_at", [0.5, 1])
+def test_a_probe_that_never_stops_has_no_hold(cli, with_travel, seconds, turns_at):
     time_s = np.linspace(0, seconds, 4001)
-    travel_mm = 1 - np.abs(2 * time_s / seconds - 1)
+    travel_mm = 1 - np.abs(time_s / seconds / turns_at - 1)
     columns = [time_s, 3 * travel_mm**1.5, travel_mm][: 2 + with_travel]
     assert "no hold" in cli.error(
         "relaxation", "fit", export("time_s,force_n" + ",travel_mm" * with_travel, columns)

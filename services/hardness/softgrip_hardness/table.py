@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from softgrip.errors import InputError
 from softgrip.tables.grid import Grid, read_grids
+from softgrip.tables.header import OVERFLOW, Header, candidates
 from softgrip.tables.numbers import decimal_marks, is_number, to_numbers
-from softgrip.tables.units import UNITS, Heading, is_unit, parse_heading, slug
+from softgrip.tables.units import UNITS, Heading, parse_heading, slug
 
 TARGET = "hardness_n"
 SIZES = ("diameter_mm", "thickness_mm")
@@ -25,7 +26,6 @@ _ALIASES = {
     TARGET: ("hardness", "rupture_force", "rupture", "burst_force", "peak_force"),
 }
 _SUMMARIES = {"mean", "average", "avg", "median", "total", "sum", "std", "stdev", "sd", "min", "max"}
-_HEADER_WITHIN = 50
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,8 @@ def read_fruit(
 
 
 def _read(grid: Grid, wanted: Sequence[str], mapping: Mapping[str, str], group: str) -> FruitTable:
-    top, start, headings = _header(grid, wanted, mapping)
-    found = [_find(name, grid.rows[top], headings, mapping) for name in wanted]
+    header = _header(grid, wanted, mapping)
+    found, start = [_find(name, header.titles, header.headings, mapping) for name in wanted], header.start
     if len({column.position for column in found}) < len(found):
         raise InputError("one column is used twice; the hardness cannot be its own feature")
     rows, lines = grid.rows[start:], grid.lines[start:]
@@ -93,37 +93,30 @@ def _read(grid: Grid, wanted: Sequence[str], mapping: Mapping[str, str], group: 
         for i in np.flatnonzero(np.isnan(values) | ((values <= 0) & (column.name in _ALIASES))):
             what = f"{texts[i][:30]!r}, not a {'' if np.isnan(values[i]) else 'positive '}number"
             problems[lines[i]] = f"{column.name} is {what if texts[i] else 'empty'}"
-    width = max(i for i, cell in enumerate(grid.rows[top]) if cell.strip()) + 1
     for line, row in zip(lines, rows, strict=True):
         if slug(next(cell for cell in row if cell.strip())) in _SUMMARIES:
             problems[line] = "it is a summary, not a fruit"
-        elif any(map(is_number, row[width:])):
-            problems[line] = "it has more numbers than the header has names; is a comma a decimal?"
+        elif header.overflows(row):
+            problems[line] = f"it has {OVERFLOW}"
     groups = None
     if group:
-        groups = np.char.lower(grid.column(_position(group, grid.rows[top]), start))
+        groups = np.char.lower(grid.column(_position(group, header.titles), start))
         problems |= {lines[i]: f"{group} is empty" for i in np.flatnonzero(groups == "")}
     return FruitTable(grid.path, np.array(lines), columns, groups, dict(sorted(problems.items())))
 
 
-def _header(grid: Grid, wanted: Sequence[str], mapping: Mapping[str, str]) -> tuple[int, int, list[Heading]]:
-    """The header's row, the first row of fruit, and the headings."""
+def _header(grid: Grid, wanted: Sequence[str], mapping: Mapping[str, str]) -> Header:
+    """The row that names the most of the wanted columns, or else the most of any."""
     mapped = set(map(slug, mapping.values()))
 
-    def names_in(row: list[str]) -> tuple[int, int]:
+    def names_in(header: Header) -> tuple[int, int]:
         known = sum(
-            slug(cell) in mapped or any(_same_quantity(name, parse_heading(cell)) for name in wanted)
-            for cell in row
+            slug(title) in mapped or any(_same_quantity(name, heading) for name in wanted)
+            for title, heading in zip(header.titles, header.headings, strict=True)
         )
-        return known, sum(bool(cell.strip()) and not is_number(cell) for cell in row)
+        return known, sum(bool(title) and not is_number(title) for title in header.titles)
 
-    top = max(range(min(_HEADER_WITHIN, len(grid.rows))), key=lambda i: names_in(grid.rows[i]))
-    headings = [parse_heading(cell) for cell in grid.rows[top]]
-    below = grid.rows[top + 1] if top + 1 < len(grid.rows) else []
-    if any(map(is_unit, below)) and not any(map(is_number, below)):
-        units = [slug(cell) for cell in below] + [""] * len(headings)
-        return (top, top + 2, [Heading(h.name, h.unit or u) for h, u in zip(headings, units, strict=False)])
-    return top, top + 1, headings
+    return max(candidates(grid), key=names_in)
 
 
 def _same_quantity(wanted: str, heading: Heading) -> bool:

@@ -80,7 +80,7 @@ def join(rows: Sequence[Row], path: Path) -> list[Row]:
     samples = [cell.lower() for cell in table.text("sample")]
     settings: dict[str, list[Any]] = {
         title: table.numbers(title).tolist() if all(map(is_number, table.text(title))) else table.text(title)
-        for title in table.header
+        for title in table.names
         if title != table.title("sample")
     }
     joined = []

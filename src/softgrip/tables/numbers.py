@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from softgrip.errors import InputError
 
-_CLEAN = str.maketrans({"\u2212": "-", "\xa0": None, "\u202f": None, "\u2019": None, "'": None})
+_CLEAN = str.maketrans(
+    {"\u2212": "-", "\uff0e": ".", "\xa0": None, "\u202f": None, "\u2019": None, "'": None}
+)
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., ])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234: a thousand, or one and a bit

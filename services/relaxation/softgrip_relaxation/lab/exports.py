@@ -9,8 +9,9 @@ import numpy as np
 
 from softgrip.errors import InputError
 from softgrip.tables.grid import Grid, read_grids
-from softgrip.tables.numbers import decimal_marks, is_number, to_numbers
-from softgrip.tables.units import UNITS, Heading, is_unit, parse_heading, slug
+from softgrip.tables.header import OVERFLOW, candidates
+from softgrip.tables.numbers import decimal_marks, to_numbers
+from softgrip.tables.units import UNITS, Heading, slug
 from softgrip_relaxation.lab.recording import Floats, Recording, tidy
 
 # For each role, its unit and the names that it goes by, the most trusted first.
@@ -40,7 +41,6 @@ _ROLES = {
 }
 # Zwick's testXpert names its columns so, and states no units.
 _ZWICK = {"test_time": "s", "standard_force": "n", "standard_travel": "mm", "tool_separation": "mm"}
-_HEADER_WITHIN = 200
 
 
 class _Column(NamedTuple):
@@ -64,19 +64,14 @@ def read_export(
 
 
 def _read(grid: Grid, units: Mapping[str, str], tare: bool | None) -> list[Recording]:
-    headers = [
-        (top, tests)
-        for top, row in enumerate(grid.rows[:_HEADER_WITHIN])
-        if not is_number(row[-1]) and (tests := _tests(_headings(grid, top)))
-    ]
-    if not headers:
+    found = ((header, tests) for header in candidates(grid) if (tests := _tests(header.headings)))
+    if (first := next(found, None)) is None:
         return []
-    top, tests = headers[0]
-    start = top + 1 + _has_units_row(grid, top)
-    marks = decimal_marks(cell for row in grid.rows[start : start + 300] + grid.rows[-300:] for cell in row)
-    width = max(i for i, cell in enumerate(grid.rows[top]) if cell.strip()) + 1
-    if any(is_number(cell) for row in grid.rows[start : start + 300] for cell in row[width:]):
-        raise InputError("its rows have more numbers than its header has names; is a comma a decimal?")
+    (header, tests), top, start = first, first[0].top, first[0].start
+    sampled = grid.rows[start : start + 300] + grid.rows[start:][-300:]
+    if any(map(header.overflows, sampled[:300])):
+        raise InputError(f"its rows have {OVERFLOW}")
+    marks = decimal_marks(cell for row in sampled for cell in row)
     recordings = []
     for number, test in enumerate(tests, start=1):
         factors = {role: _factor(role, column.heading, test, units) for role, column in test.items()}
@@ -90,23 +85,11 @@ def _read(grid: Grid, units: Mapping[str, str], tare: bool | None) -> list[Recor
     return recordings
 
 
-def _has_units_row(grid: Grid, top: int) -> bool:
-    below = grid.rows[top + 1] if top + 1 < len(grid.rows) else []
-    return any(map(is_unit, below)) and not any(map(is_number, below))
-
-
-def _headings(grid: Grid, top: int) -> list[Heading]:
-    headings = [parse_heading(cell) for cell in grid.rows[top]]
-    if _has_units_row(grid, top):
-        below = [slug(cell) for cell in grid.rows[top + 1]] + [""] * len(headings)
-        headings = [Heading(h.name, h.unit or unit) for h, unit in zip(headings, below, strict=False)]
-    return [Heading(re.sub(r"_?\d+$", "", name), unit) for name, unit in headings]
-
-
 def _tests(headings: list[Heading]) -> list[dict[str, _Column]]:
     """Columns by role. A name that comes again starts the next test, which may share a time."""
     groups: list[dict[str, _Column]] = [{}]
-    for position, heading in enumerate(headings):
+    for position, (title, unit) in enumerate(headings):
+        heading = Heading(re.sub(r"_?\d+$", "", title), unit)  # "Force 2"
         if any(heading.name in names for _, names in _ROLES.values()):
             if heading.name in groups[-1]:
                 groups.append({})
@@ -141,7 +124,7 @@ def _values(grid: Grid, start: int, test: dict[str, _Column], marks: set[str]) -
     values = {role: to_numbers(grid.column(c.position, start), marks, lines) for role, c in test.items()}
     complete = np.isfinite(sum(values.values(), np.zeros(len(lines))))
     if complete.sum() < 3:
-        raise InputError("it has fewer than three rows of numbers")
+        raise InputError("it has fewer than three rows in which time and force are plain numbers")
     end = np.flatnonzero(complete)[-1] + 1
     if not complete[:end].all():
         row = int(np.argmin(complete))

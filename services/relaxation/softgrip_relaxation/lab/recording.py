@@ -126,10 +126,11 @@ def _hold_by_travel(time_s: Floats, travel_mm: Floats) -> Hold | None:
     stay = slice(starts[longest], stops[longest])
     # The turn of a slow triangle also lingers near the top, but never stops moving.
     level_mm = np.interp(time_s[[stay.start, stay.stop - 1]].mean(), time_s, smooth_mm)
-    still = np.flatnonzero(smooth_mm[stay] >= level_mm - max(0.001 * depth_mm, 2.5 * noise_mm))
-    if not still.size:
+    near_mm = max(0.001 * depth_mm, 2.5 * noise_mm)
+    still = np.flatnonzero(smooth_mm[stay] >= level_mm - near_mm)
+    if not still.size or smooth_mm[stay.start + still[-1]] > level_mm + 3 * near_mm:  # still advancing
         return None
-    hold = Hold(stay.start + int(still[0]), stay.start + int(still[-1]) + 1)
+    hold = Hold(int(stay.start + still[0]), int(stay.start + still[-1] + 1))
     lasts_s = time_s[hold.stop - 1] - time_s[hold.start]
     return hold if lasts_s > 0.5 * (time_s[stay.stop - 1] - time_s[stay.start]) else None
 
