@@ -6,7 +6,9 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+from softgrip.db import open_database
 from softgrip_app.cli import main
+from tests.servers import Postgres, postgres_programs
 from tests.support import ROOT, RedisServer
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -71,3 +73,25 @@ def cli(capsys):
             return run.err
 
     return Cli()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not postgres_programs():
+        pytest.skip("needs PostgreSQL, which `make test` installs from conda-forge")
+    server = Postgres()
+    server.start()
+    yield server
+    server.remove()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def engine(request, home):
+    where = (
+        home / "records.sqlite"
+        if request.param == "sqlite"
+        else request.getfixturevalue("postgres").new_database()
+    )
+    engine = open_database(where)
+    yield engine
+    engine.dispose()

@@ -52,14 +52,29 @@ def accepts(port):
 
 
 class RedisServer:
-    def __init__(self, folder):
-        self.folder, self.port = folder, free_port()
-        self.url = f"redis://127.0.0.1:{self.port}"
+    """With `secrets`, it speaks only TLS and has a password."""
+
+    def __init__(self, folder, secrets=None):
+        self.port = free_port()
+        self.url, self.options = f"redis://127.0.0.1:{self.port}", ["--port", self.port, "--dir", folder]
+        if secrets:
+            self.url = f"rediss://default:redis-secret@127.0.0.1:{self.port}"
+            self.options += [
+                "--port",
+                0,
+                "--tls-port",
+                self.port,
+                "--tls-auth-clients",
+                "no",
+                "--requirepass",
+                "redis-secret",
+            ]
+            self.options += ["--tls-cert-file", secrets / "tls.crt", "--tls-key-file", secrets / "tls.key"]
 
     def start(self):
         assert tool("redis-server"), "redis-server is missing; `make test` installs it"
-        options = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--dir", self.folder]
-        self.process = subprocess.Popen([tool("redis-server"), *options], stdout=subprocess.DEVNULL)
+        command = [tool("redis-server"), "--bind", "127.0.0.1", "--save", "", *map(str, self.options)]
+        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         wait_for(lambda: accepts(self.port))
 
     def kill(self):

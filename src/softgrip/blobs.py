@@ -3,8 +3,9 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
@@ -12,6 +13,12 @@ from obstore.store import LocalStore, S3Store
 from softgrip.errors import InputError, UnavailableError
 
 _CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE")
+
+
+class Blob(NamedTuple):
+    written_at: datetime
+    key: str
+    size: int
 
 
 class Blobs:
@@ -42,11 +49,15 @@ class Blobs:
         with self._reaching():
             self._store.put(key, data)
 
-    def keys(self, prefix: str) -> list[str]:
+    def listing(self, prefix: str) -> list[Blob]:
         """Oldest first."""
         with self._reaching():
             found = self._store.list(prefix).collect()
-        return [each["path"] for each in sorted(found, key=lambda each: each["last_modified"])]
+        return sorted(Blob(each["last_modified"], each["path"], each["size"]) for each in found)
+
+    def delete(self, key: str) -> None:
+        with self._reaching(), contextlib.suppress(FileNotFoundError):
+            self._store.delete(key)
 
     def exists(self, key: str) -> bool:
         with self._reaching(), contextlib.suppress(FileNotFoundError):

@@ -1,16 +1,17 @@
 """What a robot's own program uses."""
 
 import contextlib
+import copy
 import itertools
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal, Self
 
 from softgrip.errors import InputError, SoftgripError, UnavailableError
 from softgrip.rpc import MAX_DEADLINE_S
 from softgrip.rpc.channel import calling, open_channel
-from softgrip.settings import load_settings
+from softgrip.settings import Settings, load_settings
 from softgrip.v1 import picker_pb2 as pb
 from softgrip.v1.command_pb2 import GatewayStatus, Stamp
 from softgrip.v1.picker_pb2_grpc import PickerServiceStub
@@ -31,11 +32,14 @@ class Client:
     ...             lease.release(pick)
     """
 
-    def __init__(self, robot_id: str, address: str | None = None) -> None:
-        self.robot_id = robot_id
-        address = address or load_settings().picker_address
+    def __init__(
+        self, robot_id: str | None = None, address: str | None = None, settings: Settings | None = None
+    ) -> None:
+        """What is not given comes from the environment, and so from a bundle."""
+        settings = settings or load_settings()
+        self.robot_id, address = robot_id or settings.robot, address or settings.picker_address
         self._peer = f"the picker at {address}"
-        self._channel = open_channel(address)
+        self._channel = open_channel(address, settings)
         self._stub = PickerServiceStub(self._channel)
 
     def __enter__(self) -> Self:
@@ -120,8 +124,13 @@ class Client:
             return self._stub.GetStatus(request, timeout=_QUICK_S).status
 
     def get_pick(self, pick_id: str) -> pb.Pick:
+        return self.get_record(pick_id, with_image=False).pick
+
+    def get_record(self, pick_id: str, *, with_image: bool = True) -> pb.GetPickResponse:
         with calling(self._peer):
-            return self._stub.GetPick(pb.GetPickRequest(pick_id=pick_id), timeout=_QUICK_S).pick
+            return self._stub.GetPick(
+                pb.GetPickRequest(pick_id=pick_id, with_image=with_image), timeout=MAX_DEADLINE_S
+            )
 
 
 class Lease:
@@ -136,17 +145,24 @@ class Lease:
     def grip(self, pick: pb.Pick) -> pb.Pick:
         """Close on the fruit; returns once it is held, or the attempt is over."""
         request = pb.GripRequest(pick_id=pick.pick_id, stamp=self._stamp(next(self._sequence)))
-        # The same stamp can never grip twice, so one more try is safe, and finds out what happened.
-        with contextlib.suppress(UnavailableError), calling(self._peer):
-            return self._stub.Grip(request, timeout=MAX_DEADLINE_S).pick
-        with calling(self._peer):
-            return self._stub.Grip(request, timeout=MAX_DEADLINE_S).pick
+        return self._twice(lambda: self._stub.Grip(request, timeout=MAX_DEADLINE_S).pick)
 
     def release(self, pick: pb.Pick) -> pb.Pick:
         """Open the fingers; returns the outcome with its force trace."""
-        request = pb.ReleaseRequest(pick_id=pick.pick_id, stamp=self._stamp(next(self._sequence)))
+        stamp = self._stamp(next(self._sequence))
+        request = pb.ReleaseRequest(pick_id=pick.pick_id, stamp=stamp, robot_id=self._robot_id)
+        released = copy.deepcopy(pick)  # a picker without its database can send only the result
+        released.result.CopyFrom(
+            self._twice(lambda: self._stub.Release(request, timeout=MAX_DEADLINE_S).pick).result
+        )
+        return released
+
+    def _twice(self, call: Callable[[], pb.Pick]) -> pb.Pick:
+        """One stamp never moves the fingers twice, so another try is safe, and learns what happened."""
+        with contextlib.suppress(UnavailableError), calling(self._peer):
+            return call()
         with calling(self._peer):
-            return self._stub.Release(request, timeout=MAX_DEADLINE_S).pick
+            return call()
 
     def renew(self, *, surrender: bool = False) -> None:
         request = pb.RenewLeaseRequest(robot_id=self._robot_id, stamp=self._stamp(0), surrender=surrender)

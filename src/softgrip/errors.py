@@ -23,6 +23,14 @@ class RefusedError(SoftgripError):
     """The gateway declined a command in its present state."""
 
 
+class ForbiddenError(SoftgripError):
+    """The caller's credentials do not allow this."""
+
+
+class UnauthenticatedError(ForbiddenError):
+    """The caller's credentials are missing, wrong or revoked."""
+
+
 def require_between(name: str, value: float, low: float, high: float) -> float:
     """Return `value` if it is a number from `low` to `high`."""
     if not (math.isfinite(value) and low <= value <= high):

@@ -1,11 +1,14 @@
 """Settings, each read from the environment as SOFTGRIP_<NAME>."""
 
+import ipaddress
 from pathlib import Path
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from softgrip.bundle import Bundle
 from softgrip.errors import InputError
+from softgrip.files import read_text
 
 LOOPBACK = "127.0.0.1"
 PORTS = {
@@ -23,6 +26,30 @@ class Settings(BaseSettings):
 
     home: Path = Path("~/.softgrip")
     """Holds the records, trained models, a user's crops and each gateway's journal."""
+
+    bundle: Path | None = None
+    """From `softgrip robots add`. It supplies whichever of these settings the environment does not."""
+
+    robot: str = "robot-1"
+    token: SecretStr | None = None
+
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    """With both, a server speaks TLS and demands a token. It must, off loopback."""
+
+    tls_ca: Path | None = None
+    ca_pem: str = ""
+    """The authority to trust, as a file or as text. Default, given a token: the system's."""
+
+    tls_name: str = ""
+    """The name to expect in a server's certificate, if not the one in its address."""
+
+    database_url: SecretStr | None = None
+    """PostgreSQL. Default: a SQLite file under `home`."""
+
+    frame_hours: float = Field(24.0, ge=0, le=1e5)
+    frame_mb: float = Field(2000.0, ge=0)
+    """How long, and how much of, the pictures behind plans are kept."""
 
     redis_url: SecretStr | None = None
     """The command link between separate processes."""
@@ -60,8 +87,19 @@ class Settings(BaseSettings):
         return self.store_url or self.home / "models"
 
     @property
-    def database(self) -> Path:
-        return self.home / "records.sqlite"
+    def database(self) -> Path | str:
+        return reveal(self.database_url) or self.home / "records.sqlite"
+
+    @property
+    def trusted_pem(self) -> str:
+        return read_text(self.tls_ca) if self.tls_ca else self.ca_pem
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def reveal(secret: SecretStr | None) -> str | None:
@@ -70,7 +108,12 @@ def reveal(secret: SecretStr | None) -> str | None:
 
 def load_settings() -> Settings:
     try:
-        return Settings()
+        settings = Settings()
+        if not settings.bundle:
+            return settings
+        return Settings.model_validate(
+            Bundle.read(settings.bundle).settings | settings.model_dump(exclude_unset=True)
+        )
     except ValidationError as error:
         first = error.errors()[0]
-        raise InputError(f"SOFTGRIP_{str(first['loc'][0]).upper()}: {first['msg']}") from error
+        raise InputError(f"SOFTGRIP_{str(first['loc'][0]).upper()}: {first['msg']}") from None

@@ -67,7 +67,7 @@ class ModelStore:
     def versions(self, kind: str) -> dict[str, list[str]]:
         """Each name's versions, oldest first."""
         versions: dict[str, list[str]] = {}
-        for key in (key for layer in reversed(self._layers) for key in layer.keys(kind)):
+        for key in (blob.key for layer in reversed(self._layers) for blob in layer.listing(kind)):
             match key.split("/"):
                 case [_, name, version, "manifest.json"] if version not in versions.get(name, []):
                     versions.setdefault(name, []).append(version)

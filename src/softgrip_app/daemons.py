@@ -4,11 +4,12 @@ import asyncio
 import logging
 import signal
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from softgrip.errors import InputError
-from softgrip.link.redis_streams import RedisLink
-from softgrip.rpc.server import Server, Service, serving_metrics
-from softgrip.settings import PORTS, Settings
+from softgrip.rpc.probes import serving_probes
+from softgrip.rpc.server import Server, Service
+from softgrip.settings import LOOPBACK, PORTS, Settings
 from softgrip_app.wiring import MODEL_SERVICES, SERVICES, Assembly, assembling, open_gripper
 
 log = logging.getLogger(__name__)
@@ -44,11 +45,15 @@ async def serve(
         raise InputError(f"there is no service {name!r}; choose from {', '.join(SERVICES)}")
     if name == "picker" and not redis_url:
         raise InputError("a picker on its own reaches gateways through Redis: give --redis URL")
+    if name is None and settings.tls_cert and not redis_url:
+        raise InputError("a server with TLS serves robots that have gateways of their own: give --redis URL")
+    if broker_url and redis_url and urlsplit(broker_url)[1:2] == urlsplit(redis_url)[1:2]:
+        raise InputError("jobs need a Redis of their own, so that they can never hold up a stop")
     port, http_port = listen.ports(name or "picker")
     async with assembling(settings) as parts:
-        server = Server(listen.host, port)
+        server = parts.server(listen.host, port)
         if name is None:
-            link, here = await parts.link(redis_url), server.address
+            link, here = await parts.link(redis_url), server.address.replace("0.0.0.0", LOOPBACK)
             services = [
                 *map(parts.model_service, MODEL_SERVICES),
                 parts.picker(link, here, here),
@@ -79,8 +84,7 @@ async def gateway(
         raise InputError("a gateway takes its commands from Redis: give --redis URL")
     port, http_port = listen.ports("gateway")
     async with assembling(settings) as parts:
-        driver, link = open_gripper(gripper, settings.home), RedisLink(redis_url)  # Redis may come up later
-        parts.stack.push_async_callback(link.aclose)
+        driver, link = open_gripper(gripper, settings.home), await parts.link(redis_url, wait=True)
         server = Server(listen.host, port)
         service = await parts.gateway(link, robot_id, driver, settings.relaxation_address)
         log.info("robot %s has the gripper %s", robot_id, gripper)
@@ -91,10 +95,10 @@ async def _run(parts: Assembly, server: Server, services: list[Service], host: s
     done = asyncio.Event()
     for ending in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(ending, done.set)
-    with serving_metrics(host, http_port) as metrics_port:
+    with serving_probes(host, http_port) as probes:
         async with server.serving(services):
-            log.info(
-                "serving gRPC on %s, metrics on http://%s:%d/metrics", server.address, host, metrics_port
-            )
-            await parts.until(done)
+            log.info("serving gRPC on %s, metrics on http://%s:%d/metrics", server.address, host, probes.port)
+            probes.ready = True
+            await parts.until(done, probes.beat)
+            probes.ready = False
             log.info("finishing the calls in progress")

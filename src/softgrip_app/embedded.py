@@ -17,11 +17,13 @@ from softgrip_app.wiring import DEFAULT_GRIPPER, MODEL_SERVICES, assembling, ope
 
 @contextlib.contextmanager
 def embedded(
-    gripper_url: str = DEFAULT_GRIPPER, redis_url: str | None = None, robot_id: str = "robot-1"
+    gripper_url: str = DEFAULT_GRIPPER, redis_url: str | None = None, robot_id: str | None = None
 ) -> Iterator[Client]:
     """A client for one robot. A simulated one gets a name and a journal for this run only."""
-    settings, simulated = load_settings(), gripper_url.lower().startswith("sim:")
-    robot_id = f"sim-{uuid.uuid4().hex[:8]}" if simulated else robot_id
+    # It is its own fleet, on loopback, whatever other fleet this machine has credentials for.
+    plain = {"token": None, "tls_cert": None, "tls_key": None, "tls_ca": None, "ca_pem": ""}
+    settings, simulated = load_settings().model_copy(update=plain), gripper_url.lower().startswith("sim:")
+    robot_id = f"sim-{uuid.uuid4().hex[:8]}" if simulated else robot_id or settings.robot
     started: Future[tuple[str, asyncio.AbstractEventLoop, asyncio.Event]] = Future()
 
     async def run(journals: Path) -> None:
@@ -50,7 +52,7 @@ def embedded(
     thread.start()
     address, loop, done = started.result()
     try:
-        with Client(robot_id, address) as client:
+        with Client(robot_id, address, settings) as client:
             yield client
     finally:
         if thread.is_alive():

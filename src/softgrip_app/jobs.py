@@ -10,6 +10,7 @@ from pathlib import Path
 
 from softgrip import datasets
 from softgrip.db import open_database
+from softgrip.errors import UnavailableError
 from softgrip.rpc.channel import calling, open_channel
 from softgrip.settings import Settings, load_settings
 from softgrip.store import ModelStore
@@ -60,7 +61,7 @@ class Tuner:
     """A client of a running tuner."""
 
     def __init__(self, address: str) -> None:
-        self._peer, self._channel = f"the tuner at {address}", open_channel(address)
+        self._peer, self._channel = f"the tuner at {address}", open_channel(address, load_settings())
         self._stub = TunerServiceStub(self._channel)
 
     def close(self) -> None:
@@ -94,9 +95,10 @@ async def run_queued(ledger: Ledger) -> None:
     child: asyncio.subprocess.Process | None = None
     try:
         while True:
-            if await asyncio.to_thread(ledger.unattended):
-                child = await asyncio.create_subprocess_exec(sys.executable, "-m", __name__)
-                await child.wait()
+            with contextlib.suppress(UnavailableError):
+                if await asyncio.to_thread(ledger.unattended):
+                    child = await asyncio.create_subprocess_exec(sys.executable, "-m", __name__)
+                    await child.wait()
             await asyncio.sleep(0.5)
     finally:
         if child and child.returncode is None:

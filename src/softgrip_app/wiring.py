@@ -3,19 +3,22 @@
 import asyncio
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Collection, Coroutine
+import logging
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import grpc
 
+from softgrip.errors import InputError, UnavailableError
+from softgrip.files import read_bytes
 from softgrip.grippers import Gripper, load_profile
 from softgrip.link import Link
 from softgrip.link.memory import MemoryLink
 from softgrip.link.redis_streams import RedisLink
 from softgrip.names import require_name
 from softgrip.rpc.channel import open_async_channel
-from softgrip.rpc.server import Service
+from softgrip.rpc.server import Security, Server, Service
 from softgrip.settings import Settings
 from softgrip_gateway.drivers import open_driver
 from softgrip_gateway.gateway import Gateway
@@ -23,6 +26,13 @@ from softgrip_gateway.journal import Journal
 from softgrip_gateway.relay import relay
 from softgrip_gateway.servicer import GatewayServicer
 from softgrip_sim.rig import Rig
+
+if TYPE_CHECKING:
+    import sqlalchemy
+
+    from softgrip.credentials import Credentials
+
+log = logging.getLogger(__name__)
 
 MODEL_SERVICES = ("vision", "hardness", "relaxation")
 SERVICES = (*MODEL_SERVICES, "picker", "tuner")
@@ -40,15 +50,32 @@ class Assembly:
 
     def __init__(self, settings: Settings, stack: contextlib.AsyncExitStack) -> None:
         self.settings, self.stack = settings, stack
+        self._credentials: Credentials | None = None
         self._tasks: list[asyncio.Task[None]] = []
 
-    async def link(self, redis_url: str | None) -> Link:
+    async def link(self, redis_url: str | None, *, wait: bool = False) -> Link:
+        """With `wait`, Redis may come up later."""
         if not redis_url:
             return MemoryLink()
-        link = RedisLink(redis_url)
+        link = RedisLink(redis_url, self.settings.trusted_pem)
         self.stack.push_async_callback(link.aclose)
-        await link.ping()
+        if not wait:
+            await link.ping()
         return link
+
+    def server(self, host: str, port: int) -> Server:
+        """With a certificate it speaks TLS, and lets in only the holders of credentials."""
+        cert, key = self.settings.tls_cert, self.settings.tls_key
+        if not (cert and key):
+            if cert or key:
+                raise InputError("SOFTGRIP_TLS_CERT and SOFTGRIP_TLS_KEY go together")
+            return Server(host, port)
+        from softgrip.credentials import Credentials
+
+        credentials = self._credentials = Credentials(self._engine)
+        credentials.refresh()
+        self._start(credentials.follow())
+        return Server(host, port, Security(read_bytes(cert), read_bytes(key), credentials.identify))
 
     def model_service(self, name: str) -> Service:
         """Each is imported only when asked for, so a process carries no more than it serves."""
@@ -69,22 +96,26 @@ class Assembly:
         return RelaxationServicer(store, settings.home)
 
     def picker(self, link: Link, vision: str, hardness: str, only: Collection[str] = ()) -> Service:
-        from softgrip.db import open_database
+        """With `only`, it serves just those robots, and leaves the rest of a fleet alone."""
+        from softgrip.blobs import Blobs
         from softgrip_picker.fleet import Fleet
+        from softgrip_picker.frames import Frames
         from softgrip_picker.planner import Planner
-        from softgrip_picker.recorder import record_events
+        from softgrip_picker.recorder import record_events, settle_lost_grips
         from softgrip_picker.records import Records
         from softgrip_picker.servicer import PickerServicer
 
-        engine = open_database(self.settings.database)
-        self.stack.callback(engine.dispose)
-        records = Records(engine)
-        self._start(record_events(link, records, only))
-        planner = Planner(self._channel(vision), self._channel(hardness), self.settings.home)
-        fleet = Fleet(engine, link, passing=bool(only))
+        settings, records, fleet = self.settings, Records(self._engine), Fleet(self._engine, link, only)
+        frames = Frames(Blobs(settings.models), settings.frame_hours, settings.frame_mb)
+        self._start(record_events(link, records, fleet))
+        self._start(settle_lost_grips(link, records, fleet))
+        self._start(frames.keep_pruned())
         if not only:
-            self._start(fleet.repeat_stops())
-        return PickerServicer(planner, link, records, fleet)
+            self._start(fleet.follow())
+        if self._credentials and isinstance(link, RedisLink):
+            self._start(_admit_robots(link, self._credentials))
+        planner = Planner(self._channel(vision), self._channel(hardness), settings.home)
+        return PickerServicer(planner, link, records, fleet, frames)
 
     def tuner(self, broker_url: str | None) -> Service:
         """Without a broker it runs the jobs itself, in a child process so that picking goes on."""
@@ -108,7 +139,7 @@ class Assembly:
 
     async def gateway(
         self, link: Link, robot_id: str, gripper: Gripper, relaxation: str | None, folder: Path | None = None
-    ) -> Service:
+    ) -> GatewayServicer:
         folder = folder or self.settings.home / "gateways"
         journal = Journal(folder / f"{require_name('the robot', robot_id)}.sqlite")
         self.stack.callback(journal.close)
@@ -127,16 +158,28 @@ class Assembly:
             await asyncio.wait_for(listening.wait(), 1)
         return GatewayServicer(gateway)
 
-    async def until(self, done: asyncio.Event) -> None:
+    async def until(self, done: asyncio.Event, beat: Callable[[], None] = lambda: None) -> None:
         """Wait for `done`. A background task that fails ends the wait, and so the process."""
-        waiting = asyncio.create_task(done.wait())
-        ended, _ = await asyncio.wait([waiting, *self._tasks], return_when=asyncio.FIRST_COMPLETED)
+        waiting, ended = asyncio.create_task(done.wait()), set[asyncio.Task[Any]]()
+        while not ended:
+            beat()
+            ended, _ = await asyncio.wait(
+                [waiting, *self._tasks], timeout=1, return_when=asyncio.FIRST_COMPLETED
+            )
         waiting.cancel()
         for task in ended:
             task.result()
 
+    @functools.cached_property
+    def _engine(self) -> "sqlalchemy.Engine":
+        from softgrip.db import open_database
+
+        engine = open_database(self.settings.database)
+        self.stack.callback(engine.dispose)
+        return engine
+
     def _channel(self, address: str) -> grpc.aio.Channel:
-        channel = open_async_channel(address)
+        channel = open_async_channel(address, self.settings)
         self.stack.push_async_callback(channel.close)
         return channel
 
@@ -149,6 +192,21 @@ class Assembly:
                 await asyncio.wait([task], timeout=0.2)
 
         self.stack.push_async_callback(end)
+
+
+async def _admit_robots(link: RedisLink, credentials: "Credentials") -> None:
+    """Keep Redis's users in step with the database, also after Redis has lost them."""
+    warned = False
+    while True:
+        robots = {h.redis_user: (h.name, h.redis_sha256) for h in credentials.holders if h.role == "robot"}
+        try:
+            await link.admit(robots)
+            warned = False
+        except UnavailableError as error:
+            if not warned:
+                log.warning("robots' Redis users are not up to date: %s", error)
+            warned = True
+        await asyncio.sleep(0.5)
 
 
 @contextlib.asynccontextmanager

@@ -10,9 +10,8 @@ import redis
 from celery import Celery
 from kombu.exceptions import KombuError
 from prometheus_client import Gauge
-from sqlalchemy.exc import OperationalError
 
-from softgrip.errors import InputError
+from softgrip.errors import InputError, UnavailableError
 from softgrip_tuner.jobs.ledger import Key
 from softgrip_tuner.jobs.runner import TIME_LIMIT_S, Runner
 
@@ -68,6 +67,8 @@ def work(broker_url: str, runner: Runner) -> None:
         try:
             for key in runner.perform(Key(str(job_id), int(number))):
                 announce(app, key)
+        except UnavailableError as error:  # the sweep brings it back
+            log.warning("job %s: %s", job_id, error)
         finally:
             last_task_s = time.monotonic()
             busy.clear()
@@ -84,7 +85,7 @@ def work(broker_url: str, runner: Runner) -> None:
                 continue
             if not queued:  # otherwise they may only be waiting their turn
                 empty_s = time.monotonic()
-                with contextlib.suppress(OperationalError):
+                with contextlib.suppress(UnavailableError):
                     for key in runner.ledger.unattended():
                         announce(app, key)
             elif not busy.is_set() and time.monotonic() > max(empty_s, last_task_s) + _DEAF_S:

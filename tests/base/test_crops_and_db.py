@@ -24,11 +24,9 @@ def test_a_users_crop_must_say_where_each_figure_is_from(home):
         load_crop("haskap", home)
 
 
-def test_migrations_build_the_schema(home):
-    engine = open_database(home / "records.sqlite")
+def test_migrations_build_the_schema(engine):
     with engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
-    engine.dispose()
 
 
 def test_a_newer_database_is_left_alone(home):

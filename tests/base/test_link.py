@@ -66,7 +66,7 @@ async def test_events_wait_until_they_are_acknowledged(link):
         await link.publish(Event(robot_id=robot_id, pick_id=pick_id))
     first, _ = await link.events(["a"], 1)
     assert [each.event.pick_id for each in await link.events(["a"], 1)] == ["1", "3"]
-    await link.acknowledge(first)
+    await link.acknowledge([first])
     assert [each.event.pick_id for each in await link.events(["a"], 1)] == ["3"]
     assert await link.events(["c"], 0.01) == await link.events([], 0.01) == []
 

@@ -9,6 +9,7 @@ from softgrip.v1 import command_pb2 as pb
 from softgrip_gateway.journal import Journal
 from softgrip_gateway.squeeze import AHEAD_S, Forecast
 from softgrip_gateway.trace import MAX_SAMPLES
+from softgrip_picker.recorder import void_grip
 from tests.gateway.bench import Bench, order, outcome
 
 SIGNAL = pb.Signal()
@@ -56,10 +57,7 @@ def test_a_fruit_is_carried_with_no_forecasts(make, profile, crop, hold_s, seed,
 def test_accepted_applied_and_holding_are_separate_events(bench):
     bench.grip()
     bench.release()
-    kinds = []
-    while oldest := bench.journal.oldest_event():
-        kinds.append(pb.EventKind.Name(oldest[1].kind))
-        bench.journal.forget_event(oldest[0])
+    kinds = [pb.EventKind.Name(event.kind) for event in bench.journal.oldest_events(10)]
     assert kinds == [f"EVENT_KIND_{kind}" for kind in ("ACCEPTED", "APPLIED", "HOLDING", "ENDED")]
 
 
@@ -232,3 +230,25 @@ def test_a_journal_has_one_gateway_and_a_known_format(bench, tmp_path):
         db.execute("PRAGMA user_version = 99")
     with pytest.raises(SoftgripError, match="newer softgrip"):
         Journal(tmp_path / "newer.sqlite")
+
+
+def test_a_full_spool_refuses_grips_and_loses_nothing(bench, monkeypatch):
+    monkeypatch.setattr("softgrip_gateway.gateway.MAX_SPOOLED", 4)
+    bench.grip("a")
+    bench.release("a")
+    assert outcome(bench.grip("b")) == "spool_full"
+    bench.send(stored=pb.Events(events=bench.journal.oldest_events(4)))
+    assert outcome(bench.grip("c")) == "holding"
+
+
+def test_a_void_grip_closes_a_lost_pick_and_leaves_a_real_one_alone(bench):
+    bench.grip("real")
+    moves = len(bench.rig.wire)
+    real, lost = (
+        bench.loop.run_until_complete(bench.gateway.handle(void_grip(name))) for name in ("real", "lost")
+    )
+    assert (outcome(real), lost.result.state, len(bench.rig.wire)) == (
+        "holding",
+        pb.PICK_STATE_REFUSED,
+        moves,
+    )

@@ -2,17 +2,21 @@
 
 import asyncio
 
+import psycopg
 import pytest
 
 from softgrip import load_frame
+from softgrip.blobs import Blobs
 from softgrip.grippers import load_profile
 from softgrip.rpc.server import Server
 from softgrip.settings import load_settings
 from softgrip.v1 import picker_pb2 as pb
-from softgrip.v1.command_pb2 import PICK_STATE_HOLDING, Command, Signal, Stamp
+from softgrip.v1.command_pb2 import PICK_STATE_HOLDING, PICK_STATE_PICKED, Command, Signal, Stamp
+from softgrip.v1.vision_pb2 import Image
 from softgrip_app.wiring import assembling
+from softgrip_picker.frames import Frames
 from tests.gateway.bench import FaultyRig, order
-from tests.support import berry_scene, save_scene
+from tests.support import berry_scene, eventually, save_scene
 
 
 @pytest.fixture
@@ -68,3 +72,54 @@ async def test_a_stop_overtakes_a_grip_that_arrives_with_it(parts):
     grip = Command(pick_id="p", stamp=Stamp(epoch=status.epoch, sequence=1, deadline_s=30), grip=order())
     reply, _ = await asyncio.gather(link.send("r", grip, 5), link.send("r", Command(stop=Signal()), 5))
     assert ("stopped" in reply.detail, rig.wire) == (True, [])
+
+
+async def test_each_event_is_stored_once_though_redis_loses_it_and_the_database_is_away(
+    redis, postgres, monkeypatch
+):
+    monkeypatch.setenv("SOFTGRIP_DATABASE_URL", url := postgres.new_database())
+    async with assembling(load_settings()) as parts:
+        link, server = await parts.link(redis.url), Server()
+        gateway = (await parts.gateway(link, "r", FaultyRig(load_profile("rg2")), None)).gateway
+        picker, (image, boxes) = (
+            parts.picker(link, server.address, server.address),
+            save_scene(berry_scene((2, 2))),
+        )
+        async with server.serving([parts.model_service("vision"), parts.model_service("hardness")], 0):
+            request = pb.PlanRequest(robot_id="r", frame=load_frame(image, boxes=boxes, mm_per_px=0.2))
+            pick, _ = (await picker.Plan(request, None)).picks
+        status = (await picker.AcquireLease(pb.AcquireLeaseRequest(robot_id="r", duration_s=60), None)).status
+        first, second = (
+            Stamp(epoch=status.epoch, sequence=n, deadline_s=status.lease_expires_s) for n in (1, 2)
+        )
+        await picker.Grip(pb.GripRequest(pick_id=pick.pick_id, stamp=first), None)
+
+        postgres.kill()
+        try:
+            released = await picker.Release(
+                pb.ReleaseRequest(pick_id=pick.pick_id, stamp=second, robot_id="r"), None
+            )
+            await asyncio.sleep(0.3)
+            assert (released.pick.result.state, gateway.status().spooled > 0) == (PICK_STATE_PICKED, True)
+            redis.kill()
+            redis.start()
+        finally:
+            postgres.start()
+        await eventually(lambda: gateway.status().spooled == 0)
+        assert (
+            await picker.GetPick(pb.GetPickRequest(pick_id=pick.pick_id), None)
+        ).pick.result == released.pick.result
+    with psycopg.connect(url) as db:
+        assert db.execute("SELECT kind FROM events ORDER BY kind").fetchall() == [(1,), (2,), (3,), (4,)]
+
+
+async def test_frames_are_kept_within_their_size_and_age(home):
+    frames = Frames(Blobs(home), hours=1, megabytes=0.0025)
+    for name in "abc":
+        frames.keep(name, Image(encoded=bytes(1000)))
+        await eventually(lambda name=name: Blobs(home).exists(f"frames/v1/{name}"))
+        await asyncio.sleep(0.02)
+    frames.prune()
+    assert [bool(await frames.find(name)) for name in "abc"] == [False, True, True]
+    Frames(Blobs(home), hours=1e-9, megabytes=1).prune()
+    assert await frames.find("c") is None

@@ -3,13 +3,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from softgrip.db import open_database
 from softgrip.v1 import command_pb2 as pb
 from softgrip.v1.common_pb2 import REASON_PLAN_EXPIRED
 from softgrip.v1.picker_pb2 import Pick
 from softgrip_picker.records import Records
 
-NOW = datetime(2026, 7, 1, tzinfo=UTC)
+NOW = datetime(2020, 7, 1, tzinfo=UTC)
 PICK = Pick(
     pick_id="p",
     robot_id="r",
@@ -21,12 +20,10 @@ PICK = Pick(
 
 
 @pytest.fixture
-def records(home):
-    engine = open_database(home / "records.sqlite")
+def records(engine):
     records = Records(engine)
     records.add([PICK])
-    yield records
-    engine.dispose()
+    return records
 
 
 def test_a_pick_reads_back_whole(records):
@@ -53,3 +50,22 @@ def test_late_repeated_and_foreign_news_changes_nothing(records):
     for state in (pb.PICK_STATE_PICKED, pb.PICK_STATE_HOLDING, pb.PICK_STATE_DROPPED):
         records.advance("r", "p", pb.PickResult(state=state))
     assert records.get("p").result.state == pb.PICK_STATE_PICKED
+
+
+def test_an_event_takes_effect_once_and_nonsense_is_skipped(records):
+    def event(kind, detail, **changes):
+        result = pb.PickResult(state=pb.PICK_STATE_HOLDING, detail=detail)
+        return pb.Event(**{"robot_id": "r", "pick_id": "p", "kind": kind, "result": result} | changes)
+
+    junk = [event(4, "", pick_id="\0" * 99), event(4, "", result=pb.PickResult(state=77)), pb.Event()]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(records.store, [[*junk, event(3, "first")]] * 4))
+    records.store([event(3, "again")])
+    assert records.get("p").result.detail == "first"
+
+
+def test_a_grip_without_an_outcome_is_found_again(records):
+    records.claim("p", pb.Stamp(epoch=1, sequence=1), NOW)
+    assert [
+        len(records.unheard(seconds, robots)) for seconds, robots in ((30, {"r"}), (30, ()), (1e10, {"r"}))
+    ] == [1, 0, 0]

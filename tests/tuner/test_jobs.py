@@ -8,7 +8,6 @@ from pathlib import Path
 import grpc
 import pytest
 
-from softgrip.db import open_database
 from softgrip.errors import InputError
 from softgrip.rpc.channel import calling, open_channel
 from softgrip.v1 import tuner_pb2 as pb
@@ -159,15 +158,13 @@ def test_without_a_broker_the_tuner_runs_jobs_and_trusts_no_request(cli):
         daemon.kill()
 
 
-def test_a_worker_that_lost_its_lease_cannot_count(home):
-    engine = open_database(home / "records.sqlite")
+def test_a_worker_that_lost_its_lease_cannot_count(engine):
     ledger = Ledger(engine, lease_s=-1)  # every lease has run out at once
     (key,) = ledger.plan(ledger.claim(ledger.submit(STUDY)), [pb.Trial(number=0)])
     slow, quick = ledger.claim(key), ledger.claim(key)
     assert (ledger.record(slow, 9, 1, "slow"), ledger.renew(slow, None)) == ([], False)
     assert ledger.record(quick, 2, 1, "quick") == [Key(key.job_id, -2)]
     assert (ledger.claim(key), ledger.get(key.job_id).trials[0].loss) == (None, 2)
-    engine.dispose()
 
 
 def test_celery_is_set_against_its_traps():

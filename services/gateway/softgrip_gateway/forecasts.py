@@ -15,14 +15,15 @@ from softgrip_gateway.squeeze import AHEAD_S, Forecast
 log = logging.getLogger(__name__)
 
 _HISTORY = 6000  # two minutes
-_INTERVAL_S = 0.05
+_INTERVAL_S = 0.1
 _ANSWER_S = 2.0
 _RETRY_S = 0.5
 
 
 class Forecasts:
-    def __init__(self, channel: grpc.aio.Channel, controller: Controller) -> None:
+    def __init__(self, channel: grpc.aio.Channel, controller: Controller, pick_id: str) -> None:
         self._stub, self._controller = RelaxationServiceStub(channel), controller
+        self._pick_id = pick_id
         self._history: deque[Sample] = deque(maxlen=_HISTORY)
         self._unsent: deque[Sample] = deque(maxlen=_HISTORY)
 
@@ -39,13 +40,13 @@ class Forecasts:
                 await self._stream()
             except (grpc.RpcError, TimeoutError, asyncio.InvalidStateError):
                 if not warned:
-                    log.warning("no forecasts: holding by the sensor alone until they return")
+                    log.warning("pick %s: no forecasts, so holding by the sensor alone", self._pick_id)
                 warned = True
             await asyncio.sleep(_RETRY_S)
 
     async def _stream(self) -> None:
         call = self._stub.Forecast()
-        request = ForecastRequest(options=ForecastOptions(ahead_s=AHEAD_S))
+        request = ForecastRequest(options=ForecastOptions(ahead_s=AHEAD_S, pick_id=self._pick_id))
         self._unsent = self._history.copy()  # a new stream knows nothing
         try:
             while True:

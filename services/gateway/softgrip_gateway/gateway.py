@@ -18,6 +18,8 @@ from softgrip_gateway.sensor import Zero
 
 log = logging.getLogger(__name__)
 
+MAX_SPOOLED = 10_000  # about 2,500 picks
+
 # Told of each change in a pick. The simulator's arm listens here.
 Observer = Callable[[pb.GripOrder, pb.PickState.ValueType], None]
 
@@ -34,7 +36,7 @@ class Gateway:
         observer: Observer | None = None,
     ) -> None:
         self.robot_id, self.journal = robot_id, journal
-        self.news = asyncio.Event()  # set when the journal's outbox gains an event
+        self.news = asyncio.Event()  # set when the journal's spool changes
         self._gripper, self._relaxation, self._observer = gripper, relaxation, observer
         self._clock = asyncio.get_running_loop().time
         self._started_s = self._clock()
@@ -74,6 +76,10 @@ class Gateway:
                 return await self._release(command, local)
             case "grip" if not local and 0 < len(command.pick_id) <= 64:
                 return await self._grip(command)
+            case "stored" if not local:
+                self.journal.forget_events(command.stored.events)
+                self.news.set()
+                refusal = None
             case "acquire_s" if not local:
                 refusal = guard.acquire(command.acquire_s, now_s)
                 self._save_latch()
@@ -98,6 +104,7 @@ class Gateway:
             alarm=alarm,
             gripper=guard.profile,
             ceiling_n=guard.ceiling_n,
+            spooled=self.journal.spooled(),
         )
 
     async def _grip(self, command: pb.Command) -> pb.Reply:
@@ -105,6 +112,9 @@ class Gateway:
             return seen.first_reply
         refusal = None
         if not seen and not self._holding(command.pick_id):
+            if self.journal.spooled() >= MAX_SPOOLED:  # the one refusal that is not spooled itself
+                full = Refusal(why.REASON_SPOOL_FULL, "the database has not taken this robot's events")
+                return self._reply(full, full.result())
             refusal = self._guard.admit(command.stamp, self._now_s())
             refusal = refusal or self._guard.check_order(command.grip)
             if not refusal and self._hold:

@@ -35,7 +35,7 @@ class Hold:
     async def run(self, relaxation: grpc.aio.Channel | None) -> None:
         controller, clock = self.controller, asyncio.get_running_loop().time
         sensed = self._gripper.profile.has_force_sensor
-        forecasts = Forecasts(relaxation, controller) if relaxation and sensed else None
+        forecasts = Forecasts(relaxation, controller, self.command.pick_id) if relaxation and sensed else None
         streaming = asyncio.create_task(forecasts.run()) if forecasts else None
         try:
             while not controller.opened:

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ CREATE TABLE picks (
     active INTEGER NOT NULL,
     first_reply BLOB
 );
-CREATE TABLE outbox (number INTEGER PRIMARY KEY AUTOINCREMENT, event BLOB NOT NULL);
+CREATE TABLE spool (pick_id TEXT, kind INTEGER, event BLOB NOT NULL, UNIQUE (pick_id, kind));
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
@@ -87,7 +88,10 @@ class Journal:
                 "SET result = excluded.result, zero_n = excluded.zero_n, active = excluded.active",
                 (command.pick_id, command.SerializeToString(), result, json.dumps(zero_n), active),
             )
-            self._db.execute("INSERT INTO outbox (event) VALUES (?)", (event.SerializeToString(),))
+            self._db.execute(
+                "INSERT OR IGNORE INTO spool VALUES (?, ?, ?)",
+                (event.pick_id, event.kind, event.SerializeToString()),
+            )
             self._db.execute(
                 "DELETE FROM picks WHERE rowid <= (SELECT max(rowid) FROM picks) - ? AND NOT active",
                 (_KEPT_PICKS,),
@@ -100,13 +104,17 @@ class Journal:
                 (reply.SerializeToString(), pick_id),
             )
 
-    def oldest_event(self) -> tuple[int, Event] | None:
-        row = self._db.execute("SELECT number, event FROM outbox ORDER BY number LIMIT 1").fetchone()
-        return (row[0], Event.FromString(row[1])) if row else None
+    def spooled(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM spool").fetchone()[0])
 
-    def forget_event(self, number: int) -> None:
+    def oldest_events(self, count: int) -> list[Event]:
+        rows = self._db.execute("SELECT event FROM spool ORDER BY rowid LIMIT ?", (count,))
+        return [Event.FromString(event) for (event,) in rows]
+
+    def forget_events(self, stored: Iterable[Event]) -> None:
         with self._db:
-            self._db.execute("DELETE FROM outbox WHERE number = ?", (number,))
+            keys = [(event.pick_id, event.kind) for event in stored]
+            self._db.executemany("DELETE FROM spool WHERE pick_id = ? AND kind = ?", keys)
 
     def _entry(self, where: str, value: object) -> Entry | None:
         query = f"SELECT command, result, zero_n, first_reply FROM picks WHERE {where}"

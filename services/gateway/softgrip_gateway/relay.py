@@ -15,6 +15,9 @@ from softgrip_gateway.gateway import Gateway
 log = logging.getLogger(__name__)
 
 _RETRY_S = 0.25
+_REPEAT_S = 3.0
+_IN_FLIGHT = 40
+_SPOOLED = Gauge("softgrip_gateway_spooled_events", "Events that the database does not have yet.")
 _ALARM = Gauge("softgrip_gateway_alarm", "1 while the gateway's status has an alarm.")
 
 
@@ -49,29 +52,36 @@ async def _answer(gateway: Gateway, link: Link, command: Command) -> None:
     if not command.HasField("stop"):
         await asyncio.sleep(0)  # lets any stop that arrived with it go first
     reply = await gateway.handle(command)
+    if not command.command_id:  # nobody is waiting
+        return
     reply.command_id = command.command_id
     with contextlib.suppress(UnavailableError):  # the sender times out, and may ask again
         await link.reply(gateway.robot_id, reply)
 
 
 async def _publish(gateway: Gateway, link: Link) -> None:
+    """Send each spooled event, and again from time to time until the database has it."""
+    clock = asyncio.get_running_loop().time
+    sent_s: dict[tuple[str, int], float] = {}
     while True:
         gateway.news.clear()
-        while oldest := gateway.journal.oldest_event():
-            number, event = oldest
-            try:
-                await link.publish(event)
-                gateway.journal.forget_event(number)
-            except UnavailableError:
-                await asyncio.sleep(_RETRY_S)
-        await gateway.news.wait()
+        spooled = {(event.pick_id, event.kind): event for event in gateway.journal.oldest_events(_IN_FLIGHT)}
+        sent_s = {key: at_s for key, at_s in sent_s.items() if key in spooled and clock() < at_s + _REPEAT_S}
+        with contextlib.suppress(UnavailableError):
+            for key in [key for key in spooled if key not in sent_s]:
+                await link.publish(spooled[key])
+                sent_s[key] = clock()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(gateway.news.wait(), _REPEAT_S / 3 if spooled else None)
 
 
 async def _raise_alarms(gateway: Gateway) -> None:
     raised = ""
     while True:
-        if (alarm := gateway.status().alarm) and alarm != raised:
-            log.error("alarm: %s", alarm)
-        raised = alarm
-        _ALARM.set(bool(alarm))
-        await asyncio.sleep(_RETRY_S)
+        status = gateway.status()
+        if status.alarm and status.alarm != raised:
+            log.error("pick %s: alarm: %s", status.active_pick_id, status.alarm)
+        raised = status.alarm
+        _ALARM.set(bool(raised))
+        _SPOOLED.set(status.spooled)
+        await asyncio.sleep(1)

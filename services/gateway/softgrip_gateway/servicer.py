@@ -11,10 +11,10 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServiceServicer):
     full_name = "softgrip.v1.GatewayService"
 
     def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
+        self.gateway = gateway
 
     def add_to(self, server: grpc.aio.Server) -> None:
         gateway_pb2_grpc.add_GatewayServiceServicer_to_server(self, server)
 
     async def Override(self, request: OverrideRequest, context: object) -> OverrideResponse:
-        return OverrideResponse(reply=await self._gateway.handle(request.command, local=True))
+        return OverrideResponse(reply=await self.gateway.handle(request.command, local=True))

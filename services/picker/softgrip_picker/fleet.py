@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import logging
+from collections.abc import Collection
 
 import sqlalchemy as sa
-from sqlalchemy.exc import IntegrityError, OperationalError
+from prometheus_client import Gauge
+from sqlalchemy.exc import IntegrityError
 
 from softgrip.db.schema import robots
 from softgrip.errors import UnavailableError
@@ -14,6 +16,7 @@ from softgrip.v1.command_pb2 import Command, Signal
 
 log = logging.getLogger(__name__)
 
+_UNCONFIRMED = Gauge("softgrip_unconfirmed_stops", "Robots yet to confirm a fleet-wide stop.")
 _ANSWER_S = 1.0
 _REPEAT_S = 0.5
 
@@ -21,16 +24,16 @@ _REPEAT_S = 0.5
 class Fleet:
     """A pending stop is in the database, so it outlives the call and the picker that took it."""
 
-    def __init__(self, engine: sa.Engine, link: Link, *, passing: bool = False) -> None:
-        """With `passing`, the robots last only as long as this process, and are not enrolled."""
-        self._engine, self._link, self._passing = engine, link, passing
-        self._enrolled: set[str] = set()
+    def __init__(self, engine: sa.Engine, link: Link, passing: Collection[str] = ()) -> None:
+        """A picker with `passing` robots serves only those, and leaves the rest of a fleet alone."""
+        self._engine, self._link, self._passing = engine, link, bool(passing)
+        self.robots = set(passing)
 
     async def enrol(self, robot_id: str) -> None:
-        if not self._passing and robot_id not in self._enrolled:
+        if not self._passing and robot_id not in self.robots:
             with contextlib.suppress(IntegrityError):  # known already
                 await self._run(robots.insert().values(robot_id=robot_id, stop_pending=False))
-            self._enrolled.add(robot_id)
+            self.robots.add(robot_id)
 
     async def stop_all(self, wait_s: float) -> tuple[list[str], list[str]]:
         """The robots that have confirmed, and those that have not."""
@@ -45,11 +48,12 @@ class Fleet:
         if await self._pending(robots.c.robot_id == robot_id):
             await self._stop(robot_id)
 
-    async def repeat_stops(self) -> None:
-        """Runs until cancelled."""
+    async def follow(self) -> None:
+        """Learn of the robots that other pickers enrol, and repeat stops. Runs until cancelled."""
         while True:
-            with contextlib.suppress(OperationalError):  # the database may come back
-                await self._round()
+            with contextlib.suppress(UnavailableError):
+                self.robots = set(await self._run(sa.select(robots.c.robot_id)))
+                _UNCONFIRMED.set(len(await self._round()))
             await asyncio.sleep(_REPEAT_S)
 
     async def _round(self) -> list[str]:

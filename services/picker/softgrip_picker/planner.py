@@ -9,6 +9,7 @@ import grpc
 from softgrip.crops import Crop, load_crop
 from softgrip.errors import InputError, require_between
 from softgrip.outcomes import Refusal
+from softgrip.rpc.access import on_behalf
 from softgrip.rpc.channel import calling
 from softgrip.v1 import common_pb2 as why
 from softgrip.v1.command_pb2 import PICK_STATE_PLANNED, GatewayStatus
@@ -35,14 +36,17 @@ class Planner:
         hold_s = request.hold_s if request.HasField("hold_s") else crop.hold_s
         valid_s = request.valid_s if request.HasField("valid_s") else _DEFAULT_VALID_S
         _validate(request, hold_s, valid_s)
-        now = datetime.now(UTC)
+        now, frame_id = datetime.now(UTC), uuid.uuid4().hex
         with calling("the vision service"):
-            seen = await self._vision.Measure(MeasureRequest(frame=request.frame), timeout=_VISION_S)
+            seen = await self._vision.Measure(
+                MeasureRequest(frame=request.frame), timeout=_VISION_S, metadata=on_behalf()
+            )
         picks, wanted = [], []
         for fruit in seen.fruits:
             pick = Pick(
                 pick_id=uuid.uuid4().hex,
                 robot_id=request.robot_id,
+                frame_id=frame_id,
                 fruit=fruit,
                 policy=request.policy or POLICY_GENTLE,
                 models=filter(None, [seen.model]),
@@ -90,7 +94,7 @@ class Planner:
         ]
         with calling("the hardness service"):
             answer: PredictResponse = await self._hardness.Predict(
-                PredictRequest(model=model, specimens=specimens), timeout=_HARDNESS_S
+                PredictRequest(model=model, specimens=specimens), timeout=_HARDNESS_S, metadata=on_behalf()
             )
         for pick, prediction in zip(picks, answer.predictions, strict=True):
             pick.models.append(answer.model)

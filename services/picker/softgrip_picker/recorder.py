@@ -1,39 +1,57 @@
-"""Stores what gateways report by themselves, such as a drop that no caller is waiting for."""
+"""Stores what gateways report, and tells each gateway what it may now forget."""
 
 import asyncio
 import logging
-import time
-from collections.abc import Collection
-
-from sqlalchemy.exc import OperationalError
+from collections import defaultdict
 
 from softgrip.errors import UnavailableError
 from softgrip.link import Link
+from softgrip.v1.command_pb2 import Command, Event, Events, Stamp
+from softgrip_picker.fleet import Fleet
 from softgrip_picker.records import Records
 
 log = logging.getLogger(__name__)
 
 _WAIT_S = 0.5
-_FOLLOW_S = 600.0  # a robot's last events come just after its last pick is closed
+_GATHER_S = 0.1  # events that wait this long share one transaction
+_UNHEARD_S = 30.0  # longer than a grip can take
 
 
-async def record_events(link: Link, records: Records, only: Collection[str] = ()) -> None:
-    """Follow `only` those robots, or else each one with a pick under way. Runs until cancelled."""
-    last_seen_s: dict[str, float] = {}
+async def record_events(link: Link, records: Records, fleet: Fleet) -> None:
+    """Runs until cancelled. Replicas may store the same event; the second changes nothing."""
     warned = False
     while True:
         try:
-            now_s = time.monotonic()
-            at_work = only or await asyncio.to_thread(records.robots_at_work)
-            last_seen_s |= dict.fromkeys(at_work, now_s)
-            last_seen_s = {robot: at for robot, at in last_seen_s.items() if now_s < at + _FOLLOW_S}
-            for delivery in await link.events(last_seen_s, _WAIT_S):
-                event = delivery.event
-                await asyncio.to_thread(records.advance, delivery.robot_id, event.pick_id, event.result)
-                await link.acknowledge(delivery)
+            deliveries = await link.events(fleet.robots, _WAIT_S)
+            stored: defaultdict[str, list[Event]] = defaultdict(list)
+            for robot_id, _, event in deliveries:
+                event.robot_id = robot_id  # its stream says who sent it, whatever it claims
+                stored[robot_id].append(Event(pick_id=event.pick_id, kind=event.kind))
+            await asyncio.to_thread(records.store, [delivery.event for delivery in deliveries])
+            await link.acknowledge(deliveries)
+            for robot_id, receipts in stored.items():
+                await link.post(robot_id, Command(stored=Events(events=receipts)))
             warned = False
-        except (UnavailableError, OperationalError) as error:
+        except UnavailableError as error:
             if not warned:
                 log.warning("events are waiting to be recorded: %s", error)
             warned = True
-            await asyncio.sleep(_WAIT_S)
+        await asyncio.sleep(_WAIT_S if warned else _GATHER_S)
+
+
+async def settle_lost_grips(link: Link, records: Records, fleet: Fleet) -> None:
+    """A Grip that never reached its gateway would stay open for ever. Runs until cancelled."""
+    while True:
+        await asyncio.sleep(_UNHEARD_S / 3)
+        try:
+            for pick in await asyncio.to_thread(records.unheard, _UNHEARD_S, fleet.robots):
+                await link.post(pick.robot_id, void_grip(pick.pick_id))
+        except UnavailableError:
+            continue
+
+
+def void_grip(pick_id: str) -> Command:
+    """A grip that no gateway runs. One that knows the pick ignores it; any other records a refusal."""
+    command = Command(pick_id=pick_id, stamp=Stamp(epoch=0))
+    command.grip.SetInParent()
+    return command

@@ -1,31 +1,48 @@
 """The picker's gRPC face. It keeps nothing between calls, so any replica serves any call."""
 
 import asyncio
+import contextlib
+import logging
 from datetime import UTC, datetime
 
 import grpc
 
-from softgrip.errors import InputError, RefusedError, require_between
-from softgrip.link import Link
+from softgrip.errors import InputError, RefusedError, UnavailableError, require_between
+from softgrip.link import Link, SilentError, silent_gateway
 from softgrip.names import require_name
-from softgrip.outcomes import Refusal, reason_name
+from softgrip.outcomes import Refusal, reason_name, state_name
+from softgrip.rpc.access import require_own
 from softgrip.v1 import picker_pb2 as pb
 from softgrip.v1 import picker_pb2_grpc
-from softgrip.v1.command_pb2 import PICK_STATE_REFUSED, Command, GatewayStatus, Signal
+from softgrip.v1.command_pb2 import (
+    PICK_STATE_GRIPPING,
+    PICK_STATE_REFUSED,
+    Command,
+    GatewayStatus,
+    Reply,
+    Signal,
+)
+from softgrip.v1.common_pb2 import REASON_UNKNOWN_PICK
 from softgrip_picker.fleet import Fleet
+from softgrip_picker.frames import Frames
 from softgrip_picker.planner import Planner
+from softgrip_picker.recorder import void_grip
 from softgrip_picker.records import Records
+
+log = logging.getLogger(__name__)
 
 _QUICK_S = 2.0
 _MOTION_S = 25.0  # longer than the gateway allows a grip to take
+_REPEAT_S = 1.5
 _DEFAULT_LEASE_S = 5.0
 
 
 class PickerServicer(picker_pb2_grpc.PickerServiceServicer):
     full_name = "softgrip.v1.PickerService"
 
-    def __init__(self, planner: Planner, link: Link, records: Records, fleet: Fleet) -> None:
-        self._planner, self._link, self._records, self._fleet = planner, link, records, fleet
+    def __init__(self, planner: Planner, link: Link, records: Records, fleet: Fleet, frames: Frames) -> None:
+        self._planner, self._link, self._records = planner, link, records
+        self._fleet, self._frames = fleet, frames
 
     def add_to(self, server: grpc.aio.Server) -> None:
         picker_pb2_grpc.add_PickerServiceServicer_to_server(self, server)
@@ -35,6 +52,10 @@ class PickerServicer(picker_pb2_grpc.PickerServiceServicer):
         picks = await self._planner.plan(request, robot)
         await self._fleet.enrol(request.robot_id)
         await asyncio.to_thread(self._records.add, picks)
+        for pick in picks:
+            _log(pick)
+        if picks:
+            self._frames.keep(picks[0].frame_id, request.frame.image)
         return pb.PlanResponse(picks=picks)
 
     async def Grip(self, request: pb.GripRequest, context: object) -> pb.GripResponse:
@@ -51,10 +72,22 @@ class PickerServicer(picker_pb2_grpc.PickerServiceServicer):
         return pb.GripResponse(pick=pick)
 
     async def Release(self, request: pb.ReleaseRequest, context: object) -> pb.ReleaseResponse:
-        pick = await asyncio.to_thread(self._records.get, request.pick_id)
+        try:
+            pick = await asyncio.to_thread(self._records.get, request.pick_id)
+        except UnavailableError:
+            if not request.robot_id:
+                raise
+            pick = pb.Pick(
+                pick_id=request.pick_id, robot_id=require_own(require_name("robot_id", request.robot_id))
+            )
         if pick.result.state != PICK_STATE_REFUSED:
-            command = Command(pick_id=pick.pick_id, stamp=request.stamp, release=Signal())
-            _raise_if(await self._move(pick, command))
+            refusal = await self._move(
+                pick, Command(pick_id=pick.pick_id, stamp=request.stamp, release=Signal())
+            )
+            if refusal.reason == REASON_UNKNOWN_PICK and pick.result.state == PICK_STATE_GRIPPING:
+                await self._move(pick, void_grip(pick.pick_id))  # its Grip was lost on the way
+            else:
+                _raise_if(refusal)
         return pb.ReleaseResponse(pick=pick)
 
     async def Stop(self, request: pb.StopRequest, context: object) -> pb.StopResponse:
@@ -73,7 +106,8 @@ class PickerServicer(picker_pb2_grpc.PickerServiceServicer):
         duration_s = request.duration_s if request.HasField("duration_s") else _DEFAULT_LEASE_S
         command = Command(acquire_s=require_between("duration_s", duration_s, 0.5, 60))
         status = await self._ask(request.robot_id, command)
-        await self._fleet.enrol(request.robot_id)
+        with contextlib.suppress(UnavailableError):  # a release must not need the database
+            await self._fleet.enrol(request.robot_id)
         return pb.AcquireLeaseResponse(status=status)
 
     async def RenewLease(self, request: pb.RenewLeaseRequest, context: object) -> pb.RenewLeaseResponse:
@@ -86,20 +120,37 @@ class PickerServicer(picker_pb2_grpc.PickerServiceServicer):
         return pb.GetStatusResponse(status=await self._ask(request.robot_id, command))
 
     async def GetPick(self, request: pb.GetPickRequest, context: object) -> pb.GetPickResponse:
-        return pb.GetPickResponse(pick=await asyncio.to_thread(self._records.get, request.pick_id))
+        pick = await asyncio.to_thread(self._records.get, request.pick_id)
+        image = await self._frames.find(pick.frame_id) if request.with_image else None
+        return pb.GetPickResponse(pick=pick, image=image)
 
     async def _ask(self, robot_id: str, command: Command) -> GatewayStatus:
-        reply = await self._link.send(require_name("robot_id", robot_id), command, _QUICK_S)
+        reply = await self._link.send(require_own(require_name("robot_id", robot_id)), command, _QUICK_S)
         _raise_if(Refusal(reply.refusal, reply.detail))
         return reply.status
 
     async def _move(self, pick: pb.Pick, command: Command) -> Refusal:
         """Send a grip or a release, and note its result on `pick` and in the records."""
-        reply = await self._link.send(pick.robot_id, command, _MOTION_S)
+        reply = await self._insist(pick.robot_id, command)
         if reply.HasField("result"):
             pick.result.CopyFrom(reply.result)
-            await asyncio.to_thread(self._records.advance, pick.robot_id, pick.pick_id, reply.result)
+            _log(pick)
+            with contextlib.suppress(UnavailableError):  # the gateway keeps it until it is stored
+                await asyncio.to_thread(self._records.advance, pick.robot_id, pick.pick_id, reply.result)
         return Refusal(reply.refusal, reply.detail)
+
+    async def _insist(self, robot_id: str, command: Command) -> Reply:
+        """Ask again and again: a repeat gets the first result, also from a gateway that has restarted."""
+        for _ in range(round(_MOTION_S / _REPEAT_S)):
+            with contextlib.suppress(SilentError):
+                return await self._link.send(robot_id, command, _REPEAT_S)
+        raise silent_gateway(robot_id, _MOTION_S)
+
+
+def _log(pick: pb.Pick) -> None:
+    log.info(
+        "pick %s of %s: %s %s", pick.pick_id, pick.robot_id, state_name(pick.result.state), pick.result.detail
+    )
 
 
 def _raise_if(refusal: Refusal | None) -> None:

@@ -1,6 +1,7 @@
 """Relaxation's gRPC face: one stream for each held fruit."""
 
 import asyncio
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import grpc
 
 from softgrip.crops import load_crop
 from softgrip.errors import InputError, OverloadedError, require_between
+from softgrip.names import require_name
 from softgrip.serving import LoadedModels
 from softgrip.store import ModelStore
 from softgrip.v1 import relaxation_pb2_grpc
@@ -16,6 +18,8 @@ from softgrip_relaxation import hertz
 from softgrip_relaxation.batcher import Batcher
 from softgrip_relaxation.forecast.forecaster import DEFAULT_MODEL, Follower, Forecaster
 from softgrip_relaxation.forecast.outlook import horizons
+
+log = logging.getLogger(__name__)
 
 MAX_STREAMS = 2000
 MAX_SAMPLES = 20_000  # in one message
@@ -65,6 +69,8 @@ class RelaxationServicer(relaxation_pb2_grpc.RelaxationServiceServicer):
 
     async def _open(self, options: ForecastOptions) -> "_Stream":
         model, batcher = await self._models.fetch(options.model or DEFAULT_MODEL)
+        if options.pick_id:
+            log.info("pick %s: forecasting with %s", require_name("pick_id", options.pick_id), model.ref)
         wants_stress = options.HasField("diameter_mm")
         poisson_ratio = load_crop(options.crop, self._home).poisson_ratio if wants_stress else 0.0
         return _Stream(options, model.ref, batcher, poisson_ratio)

@@ -1,4 +1,4 @@
-"""The database of records. Opening it brings it up to date."""
+"""The database: SQLite when embedded, PostgreSQL in a fleet."""
 
 from pathlib import Path
 from typing import Any
@@ -6,12 +6,56 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 
-from softgrip.errors import SoftgripError
+from softgrip.errors import InputError, SoftgripError, UnavailableError
+
+_MIGRATION_LOCK = 0x736F6674
 
 
-def open_database(path: Path) -> sa.Engine:
+def open_database(where: Path | str, *, migrate: bool = False) -> sa.Engine:
+    """A SQLite file is brought up to date. A shared server is only checked, unless `migrate`.
+
+    An outage surfaces as UnavailableError from any later use of the engine.
+    """
+    engine = _sqlite(where) if isinstance(where, Path) else _postgresql(where)
+    name = engine.url.render_as_string(hide_password=True).partition("?")[0]
+
+    @sa.event.listens_for(engine, "handle_error")
+    def name_outages(context: Any) -> None:
+        away = context.is_disconnect or isinstance(context.sqlalchemy_exception, sa.exc.OperationalError)
+        if away and not context.is_pre_ping:
+            cause = str(context.original_exception).partition("\n")[0]
+            raise UnavailableError(f"cannot use the database {name}: {cause}")
+
+    config = Config()
+    config.set_main_option("script_location", "softgrip.db:migrations")
+    scripts = ScriptDirectory.from_config(config)
+    try:
+        with engine.begin() as connection:
+            if migrate and not isinstance(where, Path):
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            if migrate or isinstance(where, Path):
+                config.attributes["connection"] = connection
+                command.upgrade(config, "head")
+            elif (
+                found := MigrationContext.configure(connection).get_current_revision()
+            ) != scripts.get_current_head():
+                scripts.get_revision(found or "base")  # fails for a revision from the future
+                raise UnavailableError(f"the database {name} is not up to date; run `softgrip migrate`")
+    except Exception as error:
+        engine.dispose()
+        if isinstance(error, CommandError | sa.exc.DatabaseError):
+            raise SoftgripError(
+                f"the database {name} is damaged or from a newer softgrip: {error}"
+            ) from error
+        raise
+    return engine
+
+
+def _sqlite(path: Path) -> sa.Engine:
     path.parent.mkdir(parents=True, exist_ok=True)
     engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), connect_args={"timeout": 30})
 
@@ -20,13 +64,19 @@ def open_database(path: Path) -> sa.Engine:
         # Takes the write lock up front, so that two processes migrate or claim in turn.
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
-    config = Config()
-    config.set_main_option("script_location", "softgrip.db:migrations")
-    try:
-        with engine.begin() as connection:
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
-    except (CommandError, sa.exc.DatabaseError) as error:
-        engine.dispose()
-        raise SoftgripError(f"{path} is damaged or from a newer softgrip: {error}") from error
     return engine
+
+
+def _postgresql(text: str) -> sa.Engine:
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("postgres", "postgresql"):
+        raise InputError("a database URL looks like postgresql://USER:PASSWORD@HOST/NAME")
+    return sa.create_engine(
+        url.set(drivername="postgresql+psycopg"),
+        pool_pre_ping=True,  # a restarted server leaves dead connections behind
+        connect_args={"connect_timeout": 3, "tcp_user_timeout": 10_000},
+        hide_parameters=True,
+    )

@@ -15,6 +15,7 @@ picks = sa.Table(
     # The stamp of the one Grip that may use the plan.
     sa.Column("epoch", sa.BigInteger),
     sa.Column("sequence", sa.BigInteger),
+    sa.Column("claimed_at", sa.DateTime(timezone=True)),
     # softgrip.v1.Pick without its result, and softgrip.v1.PickResult, in protobuf's JSON form.
     sa.Column("plan", sa.JSON, nullable=False),
     sa.Column("result", sa.JSON, nullable=False),
@@ -54,4 +55,24 @@ units = sa.Table(
     sa.Column("token", sa.String(32)),
     sa.Column("held_until_s", sa.Double, nullable=False),
     sa.Column("worker", sa.String(300)),
+)
+
+# Which events have been stored; what they said is in `picks`. A pick has one of each kind at most.
+events = sa.Table(
+    "events",
+    metadata,
+    sa.Column("robot_id", sa.String(64), primary_key=True),
+    sa.Column("pick_id", sa.String(64), primary_key=True),
+    sa.Column("kind", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("stored_at", sa.DateTime(timezone=True), nullable=False),
+)
+
+credentials = sa.Table(
+    "credentials",
+    metadata,
+    sa.Column("name", sa.String(64), primary_key=True),
+    sa.Column("role", sa.String(16), nullable=False),
+    sa.Column("token_sha256", sa.String(64), nullable=False),
+    sa.Column("redis_sha256", sa.String(64), nullable=False),
+    sa.Column("issued_at", sa.DateTime(timezone=True), nullable=False),
 )

@@ -22,14 +22,17 @@ class MemoryLink:
         command.command_id = uuid.uuid4().hex
         key = robot_id, command.command_id
         self._waiting[key] = asyncio.get_running_loop().create_future()
-        if robot_id in self._listeners:
-            self._listeners[robot_id].put_nowait(command)
+        await self.post(robot_id, command)
         try:
             return await asyncio.wait_for(self._waiting[key], timeout_s)
         except TimeoutError:
             raise silent_gateway(robot_id, timeout_s) from None
         finally:
             del self._waiting[key]
+
+    async def post(self, robot_id: str, command: Command) -> None:
+        if robot_id in self._listeners:
+            self._listeners[robot_id].put_nowait(command)
 
     async def events(self, robot_ids: Collection[str], wait_s: float) -> list[Delivery]:
         def pending() -> list[Delivery]:
@@ -41,8 +44,9 @@ class MemoryLink:
                     await self._news.wait_for(pending)
         return pending()
 
-    async def acknowledge(self, delivery: Delivery) -> None:
-        self._events.pop(delivery.receipt, None)
+    async def acknowledge(self, deliveries: Collection[Delivery]) -> None:
+        for delivery in deliveries:
+            self._events.pop(delivery.receipt, None)
 
     async def listen(self, robot_id: str) -> AsyncIterator[Command]:
         queue = self._listeners[robot_id] = asyncio.Queue()
@@ -59,7 +63,7 @@ class MemoryLink:
             answer.set_result(copy.deepcopy(reply))
 
     async def publish(self, event: Event) -> None:
-        receipt = uuid.uuid4().hex
+        receipt = f"{event.robot_id}:{event.pick_id}:{event.kind}"  # a repeat takes no more room
         self._events[receipt] = Delivery(event.robot_id, receipt, copy.deepcopy(event))
         async with self._news:
             self._news.notify_all()

@@ -1,14 +1,14 @@
 """The command link on Redis Streams: softgrip:v1:ROBOT:commands, :replies and :events.
 
 There are no consumer groups, so there is no group state for a failover to lose, and nothing is
-ever claimed and redelivered. An event stays in its stream until a picker deletes it.
+ever claimed and redelivered. Every stream is bounded in length, and expires when idle.
 """
 
 import asyncio
 import contextlib
 import logging
 import os
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
 import redis
@@ -27,12 +27,13 @@ M = TypeVar("M", bound=Message)
 
 _BLOCK_S = 1.0
 _SOCKET_TIMEOUT_S = 3.0  # longer than any blocking read
-_KEPT_ENTRIES = 200
+_KEPT_ENTRIES = 100
 _KEPT_S = 3600
 
 
 class RedisLink:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, ca_pem: str = "") -> None:
+        trust: dict[str, Any] = {"ssl_ca_data": ca_pem} if ca_pem and url.startswith("rediss") else {}
         try:
             self._redis: Any = Redis.from_url(
                 url,
@@ -41,9 +42,10 @@ class RedisLink:
                 retry=Retry(NoBackoff(), 0),  # a retried write could deliver a command twice
                 max_connections=4096,  # each command in flight holds one
                 protocol=2,
+                **trust,
             )
-        except ValueError as error:
-            raise InputError("a Redis URL looks like redis://HOST:PORT") from error
+        except ValueError:
+            raise InputError("a Redis URL looks like redis://HOST:PORT") from None
         where = self._redis.connection_pool.connection_kwargs
         # Not the URL, which may hold a password.
         self._name = where.get("path") or f"{where.get('host')}:{where.get('port', 6379)}"
@@ -67,9 +69,25 @@ class RedisLink:
             async with asyncio.timeout(timeout_s):
                 return await anext(r async for r in replies if r.command_id == command_id)
         except TimeoutError:
-            with self._reaching():  # a gateway that answers sees to this itself
+            with self._reaching():  # it may be nobody's name
                 await self._redis.expire(key, _KEPT_S)
             raise silent_gateway(robot_id, timeout_s) from None
+
+    async def post(self, robot_id: str, command: Command) -> None:
+        await self._append(_key(robot_id, "commands"), command)
+
+    async def admit(self, robots: Mapping[str, tuple[str, str]]) -> None:
+        """Make these the only robots' users. Each user has a robot's id and its password's SHA-256."""
+        with self._reaching():
+            present = {user for user in await self._redis.acl_users() if user.startswith("softgrip-")}
+            for user in present - robots.keys():
+                await self._redis.acl_deluser(user)  # which also ends its connections
+            for user in robots.keys() - present:
+                robot_id, sha256 = robots[user]
+                reads, *writes = (_key(robot_id, stream) for stream in ("commands", "replies", "events"))
+                rules = ["reset", "on", f"#{sha256}", f"%R~{reads}", *(f"%W~{key}" for key in writes)]
+                commands = ("+xread", "+xrevrange", "+xadd", "+expire", "+ping", "+select")
+                await self._redis.execute_command("ACL", "SETUSER", user, *rules, *commands)
 
     async def events(self, robot_ids: Collection[str], wait_s: float) -> list[Delivery]:
         if not robot_ids:
@@ -82,9 +100,12 @@ class RedisLink:
             for key, entry_id, fields in await self._read(dict.fromkeys(robot_of, "0"), wait_s)
         ]
 
-    async def acknowledge(self, delivery: Delivery) -> None:
+    async def acknowledge(self, deliveries: Collection[Delivery]) -> None:
+        batch = self._redis.pipeline(transaction=False)
+        for delivery in deliveries:
+            batch.xdel(_key(delivery.robot_id, "events"), delivery.receipt)
         with self._reaching():
-            await self._redis.xdel(_key(delivery.robot_id, "events"), delivery.receipt)
+            await batch.execute()
 
     async def listen(self, robot_id: str) -> AsyncIterator[Command]:
         key = _key(robot_id, "commands")
@@ -93,14 +114,16 @@ class RedisLink:
         return self._after(key, newest[0][0].decode() if newest else "0", Command)
 
     async def reply(self, robot_id: str, reply: Reply) -> None:
-        key, batch = _key(robot_id, "replies"), self._redis.pipeline(transaction=False)
-        batch.xadd(key, {"pb": reply.SerializeToString()}, maxlen=_KEPT_ENTRIES)
-        with self._reaching():
-            await batch.expire(key, _KEPT_S).expire(_key(robot_id, "commands"), _KEPT_S).execute()
+        await self._append(_key(robot_id, "replies"), reply)
 
     async def publish(self, event: Event) -> None:
+        await self._append(_key(event.robot_id, "events"), event)
+
+    async def _append(self, key: str, message: Message) -> None:
+        batch = self._redis.pipeline(transaction=False)
+        batch.xadd(key, {"pb": message.SerializeToString()}, maxlen=_KEPT_ENTRIES)
         with self._reaching():
-            await self._redis.xadd(_key(event.robot_id, "events"), {"pb": event.SerializeToString()})
+            await batch.expire(key, _KEPT_S).execute()
 
     async def _after(self, key: str, last_id: str, kind: type[M]) -> AsyncIterator[M]:
         """Tracks the last id, because reading from `$` each time would skip entries."""

@@ -1,4 +1,4 @@
-"""Gives every softgrip call a deadline, a status code for each error, and metrics."""
+"""Gives every softgrip call an access check, a deadline, a status code for each error, and metrics."""
 
 import asyncio
 import contextlib
@@ -10,9 +10,20 @@ from typing import Any
 import grpc
 from prometheus_client import Counter, Gauge, Histogram
 
-from softgrip.errors import InputError, OverloadedError, RefusedError, SoftgripError, UnavailableError
+from softgrip.errors import (
+    ForbiddenError,
+    InputError,
+    OverloadedError,
+    RefusedError,
+    SoftgripError,
+    UnauthenticatedError,
+    UnavailableError,
+)
+from softgrip.rpc import access
 
 Context = grpc.aio.ServicerContext[Any, Any]
+
+Identify = Callable[[str], access.Caller | None]
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +32,8 @@ _OPEN = Gauge("softgrip_rpc_open_calls", "Calls in progress.", ["method"])
 _SECONDS = Histogram("softgrip_rpc_seconds", "Time in a call.", ["method"])
 
 _CODES: list[tuple[type[Exception], grpc.StatusCode]] = [
+    (UnauthenticatedError, grpc.StatusCode.UNAUTHENTICATED),
+    (ForbiddenError, grpc.StatusCode.PERMISSION_DENIED),
     (InputError, grpc.StatusCode.INVALID_ARGUMENT),
     (RefusedError, grpc.StatusCode.FAILED_PRECONDITION),
     (OverloadedError, grpc.StatusCode.RESOURCE_EXHAUSTED),
@@ -31,8 +44,8 @@ _CODES: list[tuple[type[Exception], grpc.StatusCode]] = [
 
 
 class Supervisor(grpc.aio.ServerInterceptor):
-    def __init__(self, max_deadline_s: float) -> None:
-        self._max_deadline_s = max_deadline_s
+    def __init__(self, max_deadline_s: float, identify: Identify | None) -> None:
+        self._max_deadline_s, self._identify = max_deadline_s, identify
 
     async def intercept_service(
         self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any
@@ -41,12 +54,19 @@ class Supervisor(grpc.aio.ServerInterceptor):
         if handler is None or not method.startswith("/softgrip."):
             return handler
 
+        try:
+            who = self._admit(method, dict(handler_call_details.invocation_metadata))
+        except ForbiddenError as error:
+            return _refusing(method, error)
+
         async def unary(request: Any, context: Context) -> Any:
+            access.caller.set(who)
             # gRPC enforces the caller's deadline; this one is for callers who set none.
             async with _supervised(method, context), asyncio.timeout(self._max_deadline_s):
                 return await handler.unary_unary(request, context)
 
         async def stream(requests: Any, context: Context) -> Any:
+            access.caller.set(who)
             # A stream's handler writes through its context, and bounds its own waits.
             async with _supervised(method, context):
                 return await getattr(handler, form)(requests, context)
@@ -55,6 +75,25 @@ class Supervisor(grpc.aio.ServerInterceptor):
             "stream" if each else "unary" for each in (handler.request_streaming, handler.response_streaming)
         )
         return handler._replace(**{form: unary if form == "unary_unary" else stream})
+
+    def _admit(self, method: str, metadata: dict[str, str]) -> access.Caller | None:
+        if self._identify is None:
+            return None
+        if not (who := self._identify(metadata.get("authorization", "").removeprefix("Bearer "))):
+            raise UnauthenticatedError("the call's credentials are missing, wrong or revoked")
+        if who.role not in access.ROLES.get(name := method.removeprefix("/softgrip.v1."), ()):
+            raise ForbiddenError(f"the role {who.role} may not call {name}")
+        return who
+
+
+def _refusing(method: str, error: ForbiddenError) -> Any:
+    """As a stream, so that a stranger's message is never parsed."""
+
+    async def refuse(requests: Any, context: Context) -> None:
+        async with _supervised(method, context):
+            raise error
+
+    return grpc.stream_stream_rpc_method_handler(refuse)
 
 
 @contextlib.asynccontextmanager

@@ -1,21 +1,18 @@
 """The serving side: health, reflection, metrics and a graceful end."""
 
 import contextlib
-import logging
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
-from prometheus_client import start_http_server
 
 from softgrip.errors import InputError
 from softgrip.rpc import MAX_DEADLINE_S, MAX_MESSAGE_BYTES
-from softgrip.rpc.interceptor import Supervisor
-from softgrip.settings import LOOPBACK
-
-log = logging.getLogger(__name__)
+from softgrip.rpc.interceptor import Identify, Supervisor
+from softgrip.settings import LOOPBACK, is_loopback
 
 
 class Service(Protocol):
@@ -24,24 +21,50 @@ class Service(Protocol):
     def add_to(self, server: grpc.aio.Server) -> None: ...
 
 
+@dataclass(frozen=True, repr=False)
+class Security:
+    cert_pem: bytes
+    key_pem: bytes
+    identify: Identify
+
+
 class Server:
     """Binds at once, so that `address` is known before the services that call it are built."""
 
-    def __init__(self, host: str = LOOPBACK, port: int = 0, max_deadline_s: float = MAX_DEADLINE_S) -> None:
+    def __init__(
+        self,
+        host: str = LOOPBACK,
+        port: int = 0,
+        security: Security | None = None,
+        max_deadline_s: float = MAX_DEADLINE_S,
+    ) -> None:
+        if not (security or is_loopback(host)):
+            raise InputError(
+                f"off loopback a server needs TLS and credentials: set SOFTGRIP_TLS_CERT and "
+                f"SOFTGRIP_TLS_KEY to serve on {host}, and issue bundles with `softgrip robots add`"
+            )
         self._server = grpc.aio.server(
-            interceptors=[Supervisor(max_deadline_s)],
+            interceptors=[Supervisor(max_deadline_s, security.identify if security else None)],
             options=[
                 ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
                 ("grpc.so_reuseport", 0),  # or a second server would silently share the port
+                # Clients look for new replicas only when a connection ends. Calls may outlast that.
+                ("grpc.max_connection_age_ms", 60_000),
+                ("grpc.max_connection_age_grace_ms", 24 * 3600_000),
+                ("grpc.http2.min_ping_interval_without_data_ms", 5000),  # under the clients' keepalive
             ],
         )
         name = f"[{host}]" if ":" in host else host
         try:
-            self.address = f"{name}:{self._server.add_insecure_port(f'{name}:{port}')}"
+            if security:
+                pair = grpc.ssl_server_credentials([(security.key_pem, security.cert_pem)])
+                bound = self._server.add_secure_port(f"{name}:{port}", pair)
+            else:
+                bound = self._server.add_insecure_port(f"{name}:{port}")
         except RuntimeError as error:
-            raise InputError(f"cannot listen on {name}:{port}; is the port in use?") from error
-        if host not in (LOOPBACK, "::1", "localhost"):
-            log.warning("%s has no TLS or authentication: keep it on a closed network", name)
+            also = ", and do the certificate and key match" if security else ""
+            raise InputError(f"cannot listen on {name}:{port}; is the port in use{also}?") from error
+        self.address = f"{name}:{bound}"
 
     @contextlib.asynccontextmanager
     async def serving(self, services: Sequence[Service], grace_s: float = 10.0) -> AsyncIterator[None]:
@@ -60,17 +83,3 @@ class Server:
         finally:
             await status.enter_graceful_shutdown()
             await self._server.stop(grace_s)
-
-
-@contextlib.contextmanager
-def serving_metrics(host: str, port: int) -> Iterator[int]:
-    """Serve Prometheus metrics over HTTP, and give the port."""
-    try:
-        server, _ = start_http_server(port, host)
-    except OSError as error:
-        raise InputError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from error
-    try:
-        yield server.server_port
-    finally:
-        server.shutdown()
-        server.server_close()

@@ -123,6 +123,7 @@ class Command(_message.Message):
     RENEW_FIELD_NUMBER: _builtins.int
     SURRENDER_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
+    STORED_FIELD_NUMBER: _builtins.int
     command_id: _builtins.str
     """Pairs the reply with the command; set by the link."""
     pick_id: _builtins.str
@@ -159,6 +160,10 @@ class Command(_message.Message):
     def status(self) -> Global___Signal:
         """Only report."""
 
+    @_builtins.property
+    def stored(self) -> Global___Events:
+        """The database has these events, so the gateway may forget them. It gets no reply."""
+
     def __init__(
         self,
         *,
@@ -173,16 +178,41 @@ class Command(_message.Message):
         renew: Global___Signal | None = ...,
         surrender: Global___Signal | None = ...,
         status: Global___Signal | None = ...,
+        stored: Global___Events | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["acquire_s", b"acquire_s", "action", b"action", "grip", b"grip", "release", b"release", "renew", b"renew", "reset_stop_id", b"reset_stop_id", "stamp", b"stamp", "status", b"status", "stop", b"stop", "surrender", b"surrender"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["acquire_s", b"acquire_s", "action", b"action", "grip", b"grip", "release", b"release", "renew", b"renew", "reset_stop_id", b"reset_stop_id", "stamp", b"stamp", "status", b"status", "stop", b"stop", "stored", b"stored", "surrender", b"surrender"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquire_s", b"acquire_s", "action", b"action", "command_id", b"command_id", "grip", b"grip", "pick_id", b"pick_id", "release", b"release", "renew", b"renew", "reset_stop_id", b"reset_stop_id", "stamp", b"stamp", "status", b"status", "stop", b"stop", "surrender", b"surrender"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquire_s", b"acquire_s", "action", b"action", "command_id", b"command_id", "grip", b"grip", "pick_id", b"pick_id", "release", b"release", "renew", b"renew", "reset_stop_id", b"reset_stop_id", "stamp", b"stamp", "status", b"status", "stop", b"stop", "stored", b"stored", "surrender", b"surrender"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_action: _TypeAlias = _typing.Literal["grip", "release", "stop", "reset_stop_id", "acquire_s", "renew", "surrender", "status"]  # noqa: Y015
+    _WhichOneofReturnType_action: _TypeAlias = _typing.Literal["grip", "release", "stop", "reset_stop_id", "acquire_s", "renew", "surrender", "status", "stored"]  # noqa: Y015
     _WhichOneofArgType_action: _TypeAlias = _typing.Literal["action", b"action"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_action) -> _WhichOneofReturnType_action | None: ...
 
 Global___Command: _TypeAlias = Command  # noqa: Y015
+
+@_typing.final
+class Events(_message.Message):
+    """Events, each named by its pick and kind."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___Event]:
+        """Without their results."""
+
+    def __init__(
+        self,
+        *,
+        events: _abc.Iterable[Global___Event] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Events: _TypeAlias = Events  # noqa: Y015
 
 @_typing.final
 class Signal(_message.Message):
@@ -378,6 +408,7 @@ class GatewayStatus(_message.Message):
     ALARM_FIELD_NUMBER: _builtins.int
     GRIPPER_FIELD_NUMBER: _builtins.int
     CEILING_N_FIELD_NUMBER: _builtins.int
+    SPOOLED_FIELD_NUMBER: _builtins.int
     time_s: _builtins.float
     """The gateway's clock. It is monotonic, and starts anew with the gateway."""
     epoch: _builtins.int
@@ -394,6 +425,8 @@ class GatewayStatus(_message.Message):
     """What a person should look into; empty if all is well."""
     ceiling_n: _builtins.float
     """The robot's own limit, whatever a plan says."""
+    spooled: _builtins.int
+    """Events on the robot's disk that the database does not have yet."""
     @_builtins.property
     def gripper(self) -> Global___GripperProfile:
         """What the gateway drives."""
@@ -410,10 +443,11 @@ class GatewayStatus(_message.Message):
         alarm: _builtins.str = ...,
         gripper: Global___GripperProfile | None = ...,
         ceiling_n: _builtins.float = ...,
+        spooled: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["gripper", b"gripper"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_pick_id", b"active_pick_id", "alarm", b"alarm", "ceiling_n", b"ceiling_n", "epoch", b"epoch", "gripper", b"gripper", "lease_expires_s", b"lease_expires_s", "stop_id", b"stop_id", "stopped", b"stopped", "time_s", b"time_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_pick_id", b"active_pick_id", "alarm", b"alarm", "ceiling_n", b"ceiling_n", "epoch", b"epoch", "gripper", b"gripper", "lease_expires_s", b"lease_expires_s", "spooled", b"spooled", "stop_id", b"stop_id", "stopped", b"stopped", "time_s", b"time_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -574,7 +608,7 @@ Global___PickResult: _TypeAlias = PickResult  # noqa: Y015
 
 @_typing.final
 class Event(_message.Message):
-    """News from a gateway, delivered at least once."""
+    """News from a gateway, repeated until it is stored. A pick has one of each kind at most."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -66,6 +66,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """The command could exceed the fruit's limit or the robot's ceiling."""
     REASON_UNKNOWN_PICK: _Reason.ValueType  # 39
     """The gateway has never gripped this pick."""
+    REASON_SPOOL_FULL: _Reason.ValueType  # 40
+    """So many events are waiting for the database that another pick's could not be kept."""
     REASON_NO_CONTACT: _Reason.ValueType  # 50
     """The fingers closed past the planned size and met nothing."""
     REASON_SIZE_MISMATCH: _Reason.ValueType  # 51
@@ -127,6 +129,8 @@ REASON_OVER_LIMIT: Reason.ValueType  # 38
 """The command could exceed the fruit's limit or the robot's ceiling."""
 REASON_UNKNOWN_PICK: Reason.ValueType  # 39
 """The gateway has never gripped this pick."""
+REASON_SPOOL_FULL: Reason.ValueType  # 40
+"""So many events are waiting for the database that another pick's could not be kept."""
 REASON_NO_CONTACT: Reason.ValueType  # 50
 """The fingers closed past the planned size and met nothing."""
 REASON_SIZE_MISMATCH: Reason.ValueType  # 51

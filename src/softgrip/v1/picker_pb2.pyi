@@ -63,6 +63,7 @@ class Pick(_message.Message):
     EXPIRES_AT_FIELD_NUMBER: _builtins.int
     SIMULATED_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
+    FRAME_ID_FIELD_NUMBER: _builtins.int
     pick_id: _builtins.str
     """Unique."""
     robot_id: _builtins.str
@@ -73,6 +74,8 @@ class Pick(_message.Message):
     """What set the target."""
     simulated: _builtins.bool
     """Whether the gripper, and so the outcome, is simulated."""
+    frame_id: _builtins.str
+    """Shared by the picks from one frame."""
     @_builtins.property
     def fruit(self) -> _vision_pb2.Fruit:
         """As vision saw it."""
@@ -111,10 +114,11 @@ class Pick(_message.Message):
         expires_at: _timestamp_pb2.Timestamp | None = ...,
         simulated: _builtins.bool = ...,
         result: _command_pb2.PickResult | None = ...,
+        frame_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_hardness_n", b"_hardness_n", "expires_at", b"expires_at", "fruit", b"fruit", "hardness_n", b"hardness_n", "order", b"order", "planned_at", b"planned_at", "result", b"result"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hardness_n", b"_hardness_n", "expires_at", b"expires_at", "fruit", b"fruit", "hardness_n", b"hardness_n", "models", b"models", "order", b"order", "pick_id", b"pick_id", "planned_at", b"planned_at", "policy", b"policy", "result", b"result", "robot_id", b"robot_id", "simulated", b"simulated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hardness_n", b"_hardness_n", "expires_at", b"expires_at", "frame_id", b"frame_id", "fruit", b"fruit", "hardness_n", b"hardness_n", "models", b"models", "order", b"order", "pick_id", b"pick_id", "planned_at", b"planned_at", "policy", b"policy", "result", b"result", "robot_id", b"robot_id", "simulated", b"simulated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__hardness_n: _TypeAlias = _typing.Literal["hardness_n"]  # noqa: Y015
     _WhichOneofArgType__hardness_n: _TypeAlias = _typing.Literal["_hardness_n", b"_hardness_n"]  # noqa: Y015
@@ -293,8 +297,11 @@ class ReleaseRequest(_message.Message):
 
     PICK_ID_FIELD_NUMBER: _builtins.int
     STAMP_FIELD_NUMBER: _builtins.int
+    ROBOT_ID_FIELD_NUMBER: _builtins.int
     pick_id: _builtins.str
     """From Plan."""
+    robot_id: _builtins.str
+    """With this, the release also works while the database is away."""
     @_builtins.property
     def stamp(self) -> _command_pb2.Stamp:
         """From the present lease, which need not be the one that gripped."""
@@ -304,10 +311,11 @@ class ReleaseRequest(_message.Message):
         *,
         pick_id: _builtins.str = ...,
         stamp: _command_pb2.Stamp | None = ...,
+        robot_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["stamp", b"stamp"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["pick_id", b"pick_id", "stamp", b"stamp"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pick_id", b"pick_id", "robot_id", b"robot_id", "stamp", b"stamp"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -648,16 +656,20 @@ class GetPickRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PICK_ID_FIELD_NUMBER: _builtins.int
+    WITH_IMAGE_FIELD_NUMBER: _builtins.int
     pick_id: _builtins.str
     """From Plan."""
+    with_image: _builtins.bool
+    """Also send the picture."""
     def __init__(
         self,
         *,
         pick_id: _builtins.str = ...,
+        with_image: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["pick_id", b"pick_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pick_id", b"pick_id", "with_image", b"with_image"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -670,18 +682,24 @@ class GetPickResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PICK_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def pick(self) -> Global___Pick:
         """As last reported."""
+
+    @_builtins.property
+    def image(self) -> _vision_pb2.Image:
+        """Absent once it has passed its retention."""
 
     def __init__(
         self,
         *,
         pick: Global___Pick | None = ...,
+        image: _vision_pb2.Image | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["pick", b"pick"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "pick", b"pick"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["pick", b"pick"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "pick", b"pick"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from softgrip.v1 import common_pb2 as softgrip_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csoftgrip/v1/relaxation.proto\x12\x0bsoftgrip.v1\x1a\x18softgrip/v1/common.proto\"f\n\x0f\x46orecastRequest\x12-\n\x07options\x18\x01 \x01(\x0b\x32\x1c.softgrip.v1.ForecastOptions\x12$\n\x07samples\x18\x02 \x03(\x0b\x32\x13.softgrip.v1.Sample\"\x8b\x01\n\x0f\x46orecastOptions\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07\x61head_s\x18\x02 \x03(\x01\x12\x14\n\x07\x66loor_n\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x18\n\x0b\x64iameter_mm\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x0c\n\x04\x63rop\x18\x05 \x01(\tB\n\n\x08_floor_nB\x0e\n\x0c_diameter_mm\"\xd5\x01\n\x10\x46orecastResponse\x12\x0e\n\x06time_s\x18\x01 \x01(\x01\x12\x0f\n\x07\x66orce_n\x18\x02 \x03(\x01\x12\r\n\x05low_n\x18\x03 \x03(\x01\x12\x0e\n\x06high_n\x18\x04 \x03(\x01\x12\x1c\n\x0ftime_to_floor_s\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\nstress_mpa\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12\x18\n\x10unexplained_fall\x18\x07 \x01(\x08\x12\r\n\x05model\x18\x08 \x01(\tB\x12\n\x10_time_to_floor_sB\r\n\x0b_stress_mpa2`\n\x11RelaxationService\x12K\n\x08\x46orecast\x12\x1c.softgrip.v1.ForecastRequest\x1a\x1d.softgrip.v1.ForecastResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csoftgrip/v1/relaxation.proto\x12\x0bsoftgrip.v1\x1a\x18softgrip/v1/common.proto\"f\n\x0f\x46orecastRequest\x12-\n\x07options\x18\x01 \x01(\x0b\x32\x1c.softgrip.v1.ForecastOptions\x12$\n\x07samples\x18\x02 \x03(\x0b\x32\x13.softgrip.v1.Sample\"\x9c\x01\n\x0f\x46orecastOptions\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07\x61head_s\x18\x02 \x03(\x01\x12\x14\n\x07\x66loor_n\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x18\n\x0b\x64iameter_mm\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x0c\n\x04\x63rop\x18\x05 \x01(\t\x12\x0f\n\x07pick_id\x18\x06 \x01(\tB\n\n\x08_floor_nB\x0e\n\x0c_diameter_mm\"\xd5\x01\n\x10\x46orecastResponse\x12\x0e\n\x06time_s\x18\x01 \x01(\x01\x12\x0f\n\x07\x66orce_n\x18\x02 \x03(\x01\x12\r\n\x05low_n\x18\x03 \x03(\x01\x12\x0e\n\x06high_n\x18\x04 \x03(\x01\x12\x1c\n\x0ftime_to_floor_s\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\nstress_mpa\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12\x18\n\x10unexplained_fall\x18\x07 \x01(\x08\x12\r\n\x05model\x18\x08 \x01(\tB\x12\n\x10_time_to_floor_sB\r\n\x0b_stress_mpa2`\n\x11RelaxationService\x12K\n\x08\x46orecast\x12\x1c.softgrip.v1.ForecastRequest\x1a\x1d.softgrip.v1.ForecastResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,9 +35,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FORECASTREQUEST']._serialized_start=71
   _globals['_FORECASTREQUEST']._serialized_end=173
   _globals['_FORECASTOPTIONS']._serialized_start=176
-  _globals['_FORECASTOPTIONS']._serialized_end=315
-  _globals['_FORECASTRESPONSE']._serialized_start=318
-  _globals['_FORECASTRESPONSE']._serialized_end=531
-  _globals['_RELAXATIONSERVICE']._serialized_start=533
-  _globals['_RELAXATIONSERVICE']._serialized_end=629
+  _globals['_FORECASTOPTIONS']._serialized_end=332
+  _globals['_FORECASTRESPONSE']._serialized_start=335
+  _globals['_FORECASTRESPONSE']._serialized_end=548
+  _globals['_RELAXATIONSERVICE']._serialized_start=550
+  _globals['_RELAXATIONSERVICE']._serialized_end=646
 # @@protoc_insertion_point(module_scope)

@@ -60,6 +60,7 @@ class ForecastOptions(_message.Message):
     FLOOR_N_FIELD_NUMBER: _builtins.int
     DIAMETER_MM_FIELD_NUMBER: _builtins.int
     CROP_FIELD_NUMBER: _builtins.int
+    PICK_ID_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """A model in the store. Default: general."""
     floor_n: _builtins.float
@@ -68,6 +69,8 @@ class ForecastOptions(_message.Message):
     """Asks for `stress_mpa`."""
     crop: _builtins.str
     """Gives Poisson's ratio for the stress. Default: blueberry."""
+    pick_id: _builtins.str
+    """For the log."""
     @_builtins.property
     def ahead_s(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """Up to 64 horizons from 0 to 60, counted from the latest sample. Default: 1, 3 and 8."""
@@ -80,10 +83,11 @@ class ForecastOptions(_message.Message):
         floor_n: _builtins.float | None = ...,
         diameter_mm: _builtins.float | None = ...,
         crop: _builtins.str = ...,
+        pick_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_diameter_mm", b"_diameter_mm", "_floor_n", b"_floor_n", "diameter_mm", b"diameter_mm", "floor_n", b"floor_n"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_diameter_mm", b"_diameter_mm", "_floor_n", b"_floor_n", "ahead_s", b"ahead_s", "crop", b"crop", "diameter_mm", b"diameter_mm", "floor_n", b"floor_n", "model", b"model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_diameter_mm", b"_diameter_mm", "_floor_n", b"_floor_n", "ahead_s", b"ahead_s", "crop", b"crop", "diameter_mm", b"diameter_mm", "floor_n", b"floor_n", "model", b"model", "pick_id", b"pick_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__diameter_mm: _TypeAlias = _typing.Literal["diameter_mm"]  # noqa: Y015
     _WhichOneofArgType__diameter_mm: _TypeAlias = _typing.Literal["_diameter_mm", b"_diameter_mm"]  # noqa: Y015

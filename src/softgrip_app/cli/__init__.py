@@ -15,6 +15,7 @@ from softgrip_app.cli import (
     models,
     picking,
     relaxation,
+    robots,
     serving,
     tune,
     vision,
@@ -28,7 +29,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (picking.app, vision.app, serving.app, jobs.top):
+for commands in (picking.app, vision.app, serving.app, jobs.top, robots.top):
     app.add_typer(commands)
 app.add_typer(vision.detectors, name="vision")
 app.add_typer(vision.colours, name="colour")
@@ -36,6 +37,7 @@ app.add_typer(tune.app, name="tune")
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(models.app, name="models")
 app.add_typer(gripper.app, name="gripper")
+app.add_typer(robots.app, name="robots")
 app.add_typer(fleet.app, name="fleet")
 app.add_typer(hardness.app, name="hardness")
 app.add_typer(relaxation.app, name="relaxation")

@@ -6,9 +6,14 @@ import typer
 
 from softgrip import Client
 from softgrip.errors import SoftgripError
-from softgrip_app.cli.output import Json, show
+from softgrip.v1.vision_pb2 import Frame
+from softgrip_app import tables
+from softgrip_app.cli.output import Json, Report, show
+from softgrip_app.harvest import describe_pick
 
-app = typer.Typer(help="Stop and reset robots through a picker.", no_args_is_help=True)
+app = typer.Typer(
+    help="Stop and reset robots, and read their records, through a picker.", no_args_is_help=True
+)
 
 Picker = Annotated[str | None, typer.Option(metavar="HOST:PORT")]
 
@@ -31,7 +36,7 @@ def stop(
             except SoftgripError:
                 unconfirmed.append(robot_id)
     if not robots:
-        with Client("", picker) as anyone:
+        with Client(address=picker) as anyone:
             answer = anyone.stop_fleet(wait_s)
         stopped, unconfirmed = list(answer.stopped), list(answer.unconfirmed)
     lines = [f"Stopped: {', '.join(stopped) or 'none'}.", *(f"NOT CONFIRMED: {name}" for name in unconfirmed)]
@@ -46,3 +51,21 @@ def reset(robots: list[str], picker: Picker = None, as_json: Json = False) -> No
         with Client(robot_id, picker) as robot:
             robot.reset(robot.status().stop_id)
     show({"reset": robots}, as_json, f"Reset: {', '.join(robots)}.")
+
+
+@app.command()
+def record(pick_id: str, picker: Picker = None, report: Report = None, as_json: Json = False) -> None:
+    """The record of one pick. Its report has the force curve, and the picture while that is kept."""
+    with Client(address=picker) as anyone:
+        found = anyone.get_record(pick_id, with_image=bool(report))
+    row, robot_id = describe_pick(found.pick), found.pick.robot_id
+    summary = (
+        f"Pick {pick_id} of {robot_id}{', simulated' if found.pick.simulated else ''}. {row['detail'] or ''}"
+    )
+    if report:
+        from softgrip_app.reports.picks import write_picks
+
+        write_picks(
+            report, Frame(image=found.image) if found.HasField("image") else None, [found.pick], summary
+        )
+    show({"robot_id": robot_id, **row}, as_json, tables.picks([row]), summary)

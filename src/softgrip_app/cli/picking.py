@@ -17,6 +17,9 @@ from softgrip_app.harvest import describe_pick, harvest
 
 app = typer.Typer()
 
+Robot = Annotated[
+    str | None, typer.Option("--robot", help="The robot's name. Default: robot-1, or the bundle's.")
+]
 Redis = Annotated[str | None, typer.Option(help="Carry the commands over this Redis.", metavar="URL")]
 
 SIMULATED = "The gripper and the fruit in it are simulated; no real gripper moved."
@@ -53,7 +56,7 @@ def pick(
         str | None, typer.Option(help="Pick by colour score alone.", metavar="LOW,HIGH")
     ] = None,
     picker: Annotated[str | None, typer.Option(help="Use a running picker.", metavar="HOST:PORT")] = None,
-    robot_id: Annotated[str, typer.Option("--robot", help="The robot's name.")] = "robot-1",
+    robot_id: Robot = None,
     report: Report = None,
     as_json: Json = False,
 ) -> None:

@@ -14,13 +14,12 @@ from softgrip.v1.command_pb2 import Command, GatewayStatus, Signal
 from softgrip.v1.gateway_pb2 import OverrideRequest
 from softgrip.v1.gateway_pb2_grpc import GatewayServiceStub
 from softgrip_app.cli.output import Json, show
-from softgrip_app.cli.picking import Redis
+from softgrip_app.cli.picking import Redis, Robot
 
 app = typer.Typer()
 
 Port = Annotated[int | None, typer.Option(min=0, max=65535, help="For gRPC; 0 takes any free one.")]
 HttpPort = Annotated[int | None, typer.Option(min=0, max=65535, help="For Prometheus metrics.")]
-Robot = Annotated[str, typer.Option("--robot", help="The robot's name.")]
 Gripper = Annotated[str, typer.Option(metavar="URL")]
 Address = Annotated[str, typer.Option("--gateway", metavar="HOST:PORT")]
 
@@ -40,7 +39,7 @@ def serve(
     broker: Annotated[
         str | None, typer.Option(help="Queue jobs for workers on this Redis.", metavar="URL")
     ] = None,
-    robot_id: Robot = "robot-1",
+    robot_id: Robot = None,
     gripper: Gripper = "sim:rg2-ft",
 ) -> None:
     """Serve one service, or all of them. All of them without Redis include a robot's gateway."""
@@ -54,7 +53,7 @@ def serve(
             listen,
             redis or reveal(settings.redis_url),
             broker or reveal(settings.broker_url),
-            robot_id,
+            robot_id or settings.robot,
             gripper,
         )
     )
@@ -62,7 +61,7 @@ def serve(
 
 @app.command()
 def gateway(
-    robot_id: Robot = "robot-1",
+    robot_id: Robot = None,
     gripper: Gripper = "sim:rg2-ft",
     redis: Redis = None,
     port: Port = None,
@@ -72,7 +71,11 @@ def gateway(
     from softgrip_app import daemons
 
     settings, listen = _start_logging(), daemons.Listen(LOOPBACK, port, http_port)
-    asyncio.run(daemons.gateway(settings, listen, redis or reveal(settings.redis_url), robot_id, gripper))
+    asyncio.run(
+        daemons.gateway(
+            settings, listen, redis or reveal(settings.redis_url), robot_id or settings.robot, gripper
+        )
+    )
 
 
 @app.command(rich_help_panel=_AT_THE_ROBOT)
@@ -118,6 +121,6 @@ def _show(state: GatewayStatus, as_json: bool) -> None:
 
 
 def _start_logging() -> Settings:
-    for package in ("softgrip", "softgrip_app", "softgrip_gateway", "softgrip_picker"):
+    for package in ("softgrip", "softgrip_app", "softgrip_gateway", "softgrip_picker", "softgrip_relaxation"):
         logging.getLogger(package).setLevel(logging.INFO)
     return load_settings()

@@ -15,12 +15,11 @@ from softgrip_app.reports import page
 from softgrip_vision.annotate import annotate
 
 
-def write_picks(path: Path, frame: Frame, picks: Sequence[Pick], summary: str) -> None:
-    rows, jpeg = [describe_pick(pick) for pick in picks], io.BytesIO()
-    annotate(frame, [pick.fruit for pick in picks]).save(jpeg, "JPEG", quality=90)
+def write_picks(path: Path, frame: Frame | None, picks: Sequence[Pick], summary: str) -> None:
+    rows = [describe_pick(pick) for pick in picks]
     parts: list[str | tables.Section | page.Picture] = [
         summary,
-        page.picture(jpeg.getvalue(), "jpeg", "The frame, with each fruit outlined and numbered"),
+        _annotated(frame, picks) if frame else "The picture is no longer kept.",
         tables.picks(rows),
         *(
             f"Fruit {n}: {row['detail']}."
@@ -39,6 +38,11 @@ def write_picks(path: Path, frame: Frame, picks: Sequence[Pick], summary: str) -
     if models := sorted({model for row in rows for model in row["models"]}):
         parts.append(f"Models: {', '.join(models)}")
     page.write_page(path, "Picks", parts)
+
+
+def _annotated(frame: Frame, picks: Sequence[Pick]) -> page.Picture:
+    annotate(frame, [pick.fruit for pick in picks]).save(jpeg := io.BytesIO(), "JPEG", quality=90)
+    return page.picture(jpeg.getvalue(), "jpeg", "The frame, with each fruit outlined and numbered")
 
 
 def _draw(axes: Axes, number: int, pick: Pick) -> None:

@@ -13,8 +13,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from sqlalchemy.exc import OperationalError
-
 from softgrip import datasets
 from softgrip.errors import InputError, SoftgripError, UnavailableError
 from softgrip.learning import Objective, Task, Trainer
@@ -67,7 +65,7 @@ class Runner:
                 return self._perform(claim, data)
         except _Abandoned:
             pass
-        except (UnavailableError, OperationalError) as error:  # its lease runs out, and it is tried again
+        except UnavailableError as error:  # its lease runs out, and it is tried again
             log.warning("job %s: %s", key.job_id, error)
             if data:
                 raise
@@ -142,7 +140,7 @@ class Runner:
 
         def renew() -> None:
             while not done.wait(min(1, self.ledger.lease_s / 4)):
-                with contextlib.suppress(OperationalError):  # the database may come back in time
+                with contextlib.suppress(UnavailableError):  # the database may come back in time
                     if time.monotonic() > ends_s or not self.ledger.renew(
                         claim, self._progress if training else None
                     ):

@@ -1,0 +1,92 @@
+"""Issuing, revoking and checking credentials. The database holds only hashes of the secrets."""
+
+import asyncio
+import hashlib
+import logging
+import secrets
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from softgrip.db.schema import credentials, robots
+from softgrip.errors import InputError, UnavailableError
+from softgrip.names import require_name
+from softgrip.rpc.access import Caller, Role
+
+log = logging.getLogger(__name__)
+
+REFRESH_S = 1.0
+
+
+class Issued(NamedTuple):
+    token: str
+    redis_user: str
+    redis_password: str
+
+
+class Holder(NamedTuple):
+    name: str
+    role: str
+    token_sha256: str
+    redis_sha256: str
+
+    @property
+    def redis_user(self) -> str:
+        """New credentials are a new user, so that the old ones' connections end with it."""
+        return f"softgrip-{self.name}-{self.redis_sha256[:8]}"
+
+
+class Credentials:
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine = engine
+        self._by_token: dict[str, Holder] = {}
+
+    def issue(self, name: str, role: Role) -> Issued:
+        token, password = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
+        holder = Holder(require_name("the name", name), role, _sha256(token), _sha256(password))
+        try:
+            with self._engine.begin() as db:
+                db.execute(credentials.insert().values(**holder._asdict(), issued_at=datetime.now(UTC)))
+        except sa.exc.IntegrityError:
+            raise InputError(f"{name} has credentials already; revoke them first") from None
+        return Issued(token, holder.redis_user, password)
+
+    def revoke(self, name: str) -> None:
+        """Its records stay."""
+        with self._engine.begin() as db:
+            if not db.execute(credentials.delete().where(credentials.c.name == name)).rowcount:
+                raise InputError(f"{name[:80]!r} has no credentials")
+            db.execute(robots.delete().where(robots.c.robot_id == name))
+
+    @property
+    def holders(self) -> list[Holder]:
+        """As of the last refresh."""
+        return list(self._by_token.values())
+
+    def identify(self, token: str) -> Caller | None:
+        holder = self._by_token.get(_sha256(token))
+        return Caller(holder.name, holder.role, token) if holder else None
+
+    def refresh(self) -> None:
+        query = sa.select(*(credentials.c[name] for name in Holder._fields)).order_by(credentials.c.name)
+        with self._engine.begin() as db:
+            self._by_token = {row.token_sha256: Holder(*row) for row in db.execute(query)}
+
+    async def follow(self) -> None:
+        """Runs until cancelled. While the database is away the last list holds, so Stop still works."""
+        warned = False
+        while True:
+            await asyncio.sleep(REFRESH_S)
+            try:
+                await asyncio.to_thread(self.refresh)
+                warned = False
+            except UnavailableError as error:
+                if not warned:
+                    log.warning("credentials cannot be added or revoked for now: %s", error)
+                warned = True
+
+
+def _sha256(secret: str) -> str:
+    """Enough for 256 random bits, and what Redis takes for a password."""
+    return hashlib.sha256(secret.encode()).hexdigest()

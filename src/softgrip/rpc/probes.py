@@ -1,0 +1,57 @@
+"""Plain HTTP beside gRPC: /metrics, and /ready and /live for probes that cannot speak TLS."""
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
+from wsgiref.simple_server import WSGIRequestHandler, make_server
+
+from prometheus_client import make_wsgi_app
+from prometheus_client.exposition import ThreadingWSGIServer
+
+from softgrip.errors import InputError
+
+_STALLED_S = 20.0
+
+
+class Probes:
+    def __init__(self) -> None:
+        self.port = 0
+        self.ready = False
+        self._beat_s = math.inf  # a process that never beats has no event loop to stall
+        self._metrics = make_wsgi_app()
+
+    def beat(self) -> None:
+        self._beat_s = time.monotonic()
+
+    def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        live = time.monotonic() < self._beat_s + _STALLED_S
+        if (well := {"/live": live, "/ready": live and self.ready}.get(environ["PATH_INFO"])) is None:
+            return self._metrics(environ, start_response)  # type: ignore[no-any-return]
+        start_response("200 OK" if well else "503 Service Unavailable", [])
+        return []
+
+
+class _Quiet(WSGIRequestHandler):
+    timeout = 10
+
+    def log_message(self, *_: Any) -> None:
+        pass
+
+
+@contextlib.contextmanager
+def serving_probes(host: str, port: int) -> Iterator[Probes]:
+    probes = Probes()
+    try:
+        server = make_server(host, port, probes, ThreadingWSGIServer, _Quiet)
+    except OSError as error:
+        raise InputError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from error
+    probes.port = server.server_port
+    threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
+    try:
+        yield probes
+    finally:
+        server.shutdown()
+        server.server_close()

@@ -1,0 +1,104 @@
+"""`softgrip robots ...` and `softgrip migrate`: run where the database is."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import urlsplit
+
+import typer
+
+from softgrip.bundle import Bundle
+from softgrip.errors import InputError
+from softgrip.rpc.access import Role
+from softgrip.settings import is_loopback, load_settings
+from softgrip_app import tables
+from softgrip_app.cli.output import Json, note, show
+
+if TYPE_CHECKING:
+    from softgrip.credentials import Credentials
+
+app = typer.Typer(help="Issue and revoke credentials, for robots and for people.", no_args_is_help=True)
+top = typer.Typer()
+
+Address = Annotated[str, typer.Option(help="As the holder will reach it.", metavar="HOST:PORT")]
+
+
+@app.command()
+def add(
+    name: str,
+    role: Role = "robot",
+    picker: Address = "",
+    relaxation: Address = "",
+    tuner: Address = "",
+    redis: Annotated[
+        str, typer.Option(help="The command link, as the robot will reach it.", metavar="URL")
+    ] = "",
+    out: Annotated[Path | None, typer.Option(help="Default: standard output.")] = None,
+) -> None:
+    """Issue a bundle. Its secrets are shown this once; the holder sets SOFTGRIP_BUNDLE to its path."""
+    settings, link = load_settings(), urlsplit(redis)
+    if redis and (role != "robot" or not link.hostname or link.scheme not in ("redis", "rediss")):
+        raise InputError("--redis is for robots, and looks like rediss://HOST:PORT")
+    if link.scheme == "redis" and not is_loopback(link.hostname or ""):
+        raise InputError("a robot's Redis password must travel over TLS: use rediss://")
+    if out and (out.exists() or not out.parent.is_dir()):
+        raise InputError(f"{out} exists already, or its folder does not")
+    with _credentials() as credentials:
+        issued = credentials.issue(name, role)
+    place = link.netloc.rpartition("@")[2]
+    values = {
+        "robot": name if role == "robot" else "",
+        "token": issued.token,
+        "ca_pem": settings.trusted_pem,
+        "tls_name": settings.tls_name,
+        "picker_address": picker,
+        "relaxation_address": relaxation,
+        "tuner_address": tuner,
+        "redis_url": redis
+        and f"{link.scheme}://{issued.redis_user}:{issued.redis_password}@{place}{link.path}",
+    }
+    bundle = Bundle(settings={key: value for key, value in values.items() if value})
+    if out:
+        bundle.write(out)
+        note(f"Wrote the bundle of {name} to {out}.")
+    else:
+        print(bundle.model_dump_json(indent=2))
+
+
+@app.command()
+def revoke(name: str, as_json: Json = False) -> None:
+    """Withdraw a bundle, from every service and from Redis, within a few seconds."""
+    with _credentials() as credentials:
+        credentials.revoke(name)
+    show({"revoked": name}, as_json, f"Revoked {name}.")
+
+
+@app.command("list")
+def list_holders(as_json: Json = False) -> None:
+    """Who holds credentials."""
+    with _credentials() as credentials:
+        credentials.refresh()
+    rows = [{"name": holder.name, "role": holder.role} for holder in credentials.holders]
+    show({"holders": rows}, as_json, tables.section("", rows, ("Name", "name", ""), ("Role", "role", "")))
+
+
+@top.command()
+def migrate() -> None:
+    """Bring the database up to date. A fleet runs this once for each new release."""
+    from softgrip.db import open_database
+
+    open_database(load_settings().database, migrate=True).dispose()
+    note("The database is up to date.")
+
+
+@contextlib.contextmanager
+def _credentials() -> Iterator["Credentials"]:
+    from softgrip.credentials import Credentials
+    from softgrip.db import open_database
+
+    engine = open_database(load_settings().database)
+    try:
+        yield Credentials(engine)
+    finally:
+        engine.dispose()

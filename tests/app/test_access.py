@@ -1,0 +1,179 @@
+"""Nobody moves another's gripper: every call and every Redis key, with every kind of credentials."""
+
+import contextlib
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import grpc
+import pytest
+import redis
+from google.protobuf.descriptor_pool import Default
+
+from softgrip import Client, load_frame
+from softgrip.credentials import Credentials
+from softgrip.errors import ForbiddenError, SoftgripError
+from softgrip.outcomes import state_name
+from softgrip.rpc.access import ROLES
+from softgrip.rpc.channel import open_channel
+from softgrip.settings import reveal
+from softgrip.v1 import (  # noqa: F401  # importing registers their services
+    hardness_pb2,
+    relaxation_pb2,
+    tuner_pb2,
+)
+from softgrip.v1 import picker_pb2 as pb
+from softgrip.v1.command_pb2 import Stamp
+from softgrip.v1.picker_pb2_grpc import PickerServiceStub
+from tests.servers import Fleet
+from tests.support import SOFTGRIP, Daemon, berry_scene, save_scene, wait_for
+
+METHODS = [
+    f"{service.name}/{method.name}"
+    for name in ("Picker", "Vision", "Hardness", "Relaxation", "Tuner")
+    for service in [Default().FindServiceByName(f"softgrip.v1.{name}Service")]
+    for method in service.methods
+]
+DENIED = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    with Fleet(
+        tmp_path_factory.mktemp("fleet"), None, picker=1, vision=1, hardness=1, relaxation=1, tuner=1
+    ) as fleet:
+        fleet.people = {role: fleet.admit(role, role) for role in ("robot", "operator", "trainer")}
+        fleet.revoked = fleet.admit("revoked")
+        for method in {method.partition("/")[0]: method for method in METHODS}.values():
+            wait_for(
+                lambda method=method: code(fleet, fleet.revoked, method) != grpc.StatusCode.UNAUTHENTICATED
+            )
+        Credentials(fleet.engine).revoke("revoked")
+        yield fleet
+
+
+def code(fleet, settings, method):
+    """How an empty request fares."""
+    with open_channel(fleet.address(method.partition("Service")[0].lower()), settings) as channel:
+        call = channel.stream_stream(f"/softgrip.v1.{method}")(iter([b""]), timeout=20)
+        with contextlib.suppress(grpc.RpcError):
+            list(call)
+        return call.code()
+
+
+def as_robot(settings):
+    return redis.Redis.from_url(reveal(settings.redis_url), ssl_ca_certs=settings.tls_ca, protocol=2)
+
+
+def succeeds(call):
+    with contextlib.suppress(SoftgripError, redis.RedisError):
+        return call() or True
+    return False
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_call_needs_credentials_and_its_role(fleet, method):
+    good = fleet.people["operator"]
+    wait_for(lambda: code(fleet, fleet.revoked, method) == grpc.StatusCode.UNAUTHENTICATED)
+    for token in (None, type(good.token)("wrong")):
+        assert (
+            code(fleet, good.model_copy(update={"token": token}), method) == grpc.StatusCode.UNAUTHENTICATED
+        )
+    assert code(fleet, None, method) == grpc.StatusCode.UNAVAILABLE  # without TLS there is no connection
+    assert {
+        role for role, settings in fleet.people.items() if code(fleet, settings, method) not in DENIED
+    } == ROLES[method]
+
+
+def test_a_bundle_works_for_its_own_robot_only_and_until_revoked(fleet, cli, monkeypatch):
+    def admin(*arguments):
+        subprocess.run([SOFTGRIP, "robots", *arguments], env=os.environ | fleet.environment, check=True)
+
+    addresses = ("--picker", fleet.address("picker"), "--relaxation", fleet.address("relaxation"))
+    admin(
+        "add", "mine", *addresses, "--redis", f"rediss://127.0.0.1:{fleet.redis.port}", "--out", "mine.json"
+    )
+    assert Path("mine.json").stat().st_mode & 0o077 == 0
+    secrets = json.loads(Path("mine.json").read_text())["settings"]
+    monkeypatch.setenv("SOFTGRIP_BUNDLE", "mine.json")
+    gateway, other = Daemon(fleet.folder / "gateway.log", "gateway", "--port", 0), fleet.people["robot"]
+    try:
+        with Client() as robot, open_channel(other.picker_address, other) as channel:
+            wait_for(lambda: succeeds(robot.status))
+            frame = load_frame(save_scene(berry_scene((2,)))[0], mm_per_px=0.2)
+            with robot.lease() as lease:
+                (pick,) = robot.plan(frame)
+                stub, stamp = (
+                    PickerServiceStub(channel),
+                    Stamp(epoch=robot.status().epoch, sequence=9, deadline_s=50),
+                )
+                for call, request in [
+                    (stub.Plan, pb.PlanRequest(robot_id="mine", frame=frame)),
+                    (stub.Grip, pb.GripRequest(pick_id=pick.pick_id, stamp=stamp)),
+                    (stub.Release, pb.ReleaseRequest(pick_id=pick.pick_id, stamp=stamp, robot_id="robot")),
+                    (stub.AcquireLease, pb.AcquireLeaseRequest(robot_id="mine")),
+                    (stub.RenewLease, pb.RenewLeaseRequest(robot_id="mine", stamp=stamp, surrender=True)),
+                    (stub.Stop, pb.StopRequest(robot_id="mine")),
+                    (stub.Reset, pb.ResetRequest(robot_id="mine")),
+                    (stub.GetStatus, pb.GetStatusRequest(robot_id="mine")),
+                    (stub.GetPick, pb.GetPickRequest(pick_id=pick.pick_id)),
+                ]:
+                    with pytest.raises(grpc.RpcError, match="PERMISSION_DENIED"):
+                        call(request)
+                lease.grip(pick)
+                assert state_name(lease.release(pick).result.state) == "picked"
+            assert cli.json("fleet", "record", pick.pick_id, "--report", "pick.html")["outcome"] == "picked"
+            assert Path("pick.html").read_text().count("<img") == 2
+
+            admin("revoke", "mine")
+            wait_for(lambda: not succeeds(robot.status))
+            with pytest.raises(ForbiddenError):
+                robot.status()
+            wait_for(
+                lambda: "no commands until it is back" in gateway.log.read_text().rpartition("picked")[2]
+            )
+    finally:
+        gateway.kill()
+    logs = {path.stem: path.read_text() for path in fleet.folder.glob("*.log")}
+    assert all(pick.pick_id in logs[name] for name in ("picker-0", "relaxation-0", "gateway"))
+    for secret in (secrets["token"], secrets["redis_url"].split(":")[2].partition("@")[0], "redis-secret"):
+        assert not [name for name, text in logs.items() if secret in text]
+        assert secret.encode() not in (fleet.folder / "server" / "records.sqlite").read_bytes()
+
+
+def test_redis_confines_a_robot_to_its_own_streams_also_after_a_restart(fleet):
+    fleet.redis.kill()
+    fleet.redis.start()
+    with as_robot(fleet.people["robot"]) as mine:
+        wait_for(lambda: succeeds(mine.ping))
+        assert mine.xadd("softgrip:v1:robot:events", {"pb": b""})
+        assert mine.xread({"softgrip:v1:robot:commands": "$"}) == []
+        for forbidden in (
+            "XADD softgrip:v1:mine:commands * pb x",
+            "XADD softgrip:v1:robot:commands * pb x",
+            "XADD softgrip:v1:mine:events * pb x",
+            "XREAD STREAMS softgrip:v1:mine:commands 0",
+            "EXPIRE softgrip:v1:mine:commands 1",
+            "FLUSHALL",
+            "KEYS *",
+            "ACL SETUSER x on",
+        ):
+            with pytest.raises(redis.exceptions.NoPermissionError):
+                mine.execute_command(*forbidden.split())
+    with as_robot(fleet.revoked) as gone, pytest.raises(redis.AuthenticationError):
+        gone.ping()
+
+
+@pytest.mark.parametrize("service", ["vision", "hardness", "relaxation", "tuner"])
+def test_off_loopback_a_server_refuses_to_start_without_tls(cli, service):
+    assert "needs TLS and credentials" in cli.error("serve", service, "--host", "0.0.0.0")
+
+
+def test_a_bundle_is_never_overwritten_or_sent_in_the_clear(cli, monkeypatch):
+    Path("old.json").write_text('{"settings": {"token": ["hunter2"]}}')
+    assert "exists" in cli.error("robots", "add", "a", "--out", "old.json")
+    assert "rediss://" in cli.error("robots", "add", "a", "--redis", "redis://farm.example:6379")
+    assert cli.json("robots", "list")["holders"] == []
+    monkeypatch.setenv("SOFTGRIP_BUNDLE", "old.json")
+    assert "hunter2" not in cli.error("status") + cli.error("robots", "list")
