@@ -1,7 +1,7 @@
 """Fifty simulated robots pick every 5 s against real processes, with TLS, while parts are killed.
 
 The gateway that is killed is a `softgrip gateway` process on a Modbus mock, so that its fruit
-outlives it; the other 49 share one process. All but five robots bring their own boxes, because two
+outlives it; the other 49 share one process. All but three robots bring their own boxes, because two
 cores cannot also run the detector on ten frames a second.
 """
 
@@ -32,7 +32,7 @@ from tests.gateway.mocks import MockRG2FT, TcpWire
 from tests.servers import Fleet, Postgres, postgres_programs
 from tests.support import Daemon, berry_scene, wait_for, yolo_text
 
-ROBOTS, DETECTING = 50, 5
+ROBOTS, DETECTING = 50, 3
 KILLED, CUT = 0, 1  # which robots suffer a fault of their own
 COMMAND_LIFE_S = 2.0
 OUTAGE_S = 1.5
@@ -137,7 +137,15 @@ class Farm:
         away()
         time.sleep(OUTAGE_S)
         back()
-        self.returns[name] = time.monotonic()
+        back_s = self.returns[name] = time.monotonic()
+        wait_for(
+            lambda: any(
+                at_s > back_s for program in self.affected(name) for at_s in [*program.sent_s.values()]
+            )
+        )
+
+    def affected(self, fault):
+        return {"gateway": [self.programs[KILLED]], "link": [self.programs[CUT]]}.get(fault, self.programs)
 
     def roll(self):
         for name, daemon in list(self.fleet.daemons.items()):
@@ -196,7 +204,7 @@ def audit(farm):
 
     def resumed_s(name, back_s):
         """Until a gripper moves for a plan that was answered after the part came back."""
-        own = {"gateway": farm.programs[KILLED].sent_s, "link": farm.programs[CUT].sent_s}.get(name, sent_s)
+        own = {pick_id: at_s for program in farm.affected(name) for pick_id, at_s in program.sent_s.items()}
         return min((g["began_s"] - back_s for g in grips if own.get(g["pick_id"], 0) > back_s), default=None)
 
     return {
@@ -249,8 +257,8 @@ def measure(options):
         detector_ms = detector_cost_ms(farm)
 
         farm.start()
-        time.sleep(2 if options.quick else PERIOD_S)
-        before, calm_s = farm.cpu_s(), PERIOD_S * (1 if options.quick else 4)
+        time.sleep(1 if options.quick else PERIOD_S)
+        before, calm_s = farm.cpu_s(), 4 if options.quick else 4 * PERIOD_S
         plans = -sum(len(program.seconds["plan"]) for program in farm.programs)
         time.sleep(calm_s)
         plans += sum(len(program.seconds["plan"]) for program in farm.programs)
@@ -269,7 +277,7 @@ def measure(options):
         faults = ["link", "redis", "picker"] if options.quick else ["link", "gateway", "redis", *SERVICES]
         for name in faults + ["database"] * bool(postgres and not options.quick):
             farm.fault(name)
-            time.sleep(2.5 if options.quick else 2 * PERIOD_S)
+            time.sleep(1 if options.quick else 2 * PERIOD_S)
         if not options.quick:
             farm.roll()
         farm.done.set()

@@ -33,7 +33,7 @@ class Program(threading.Thread):
         self.done.wait(max(0, self.start_s - time.monotonic()))
         while self.held or not self.done.is_set():
             try:
-                with self.robot.lease(3) as lease:
+                with self.robot.lease() as lease:
                     self._work(lease)
             except SoftgripError:
                 time.sleep(RETRY_S)
