@@ -252,3 +252,21 @@ def test_a_void_grip_closes_a_lost_pick_and_leaves_a_real_one_alone(bench):
         pb.PICK_STATE_REFUSED,
         moves,
     )
+
+
+@pytest.mark.parametrize("after_s", [0.15, 0.3, 0.6, 2])
+def test_a_drop_is_a_drop_however_soon_the_release_follows(bench, after_s):
+    bench.grip()
+    bench.wait(1)
+    bench.rig.fruit.slip_mm = 99
+    bench.wait(after_s)
+    assert outcome(bench.release()) == "dropped force_lost"
+
+
+def test_a_pick_from_before_a_change_of_gripper_can_be_released(bench):
+    bench.grip()
+    two_fingers = dataclasses.replace(bench.rig.reading(), forces_n=((0, 0, 0), (0, 0, 0)))
+    bench.rig.fault, bench.rig.last = "frozen", two_fingers
+    bench.restart()
+    bench.wait(1)
+    assert bench.send(local=True, release=SIGNAL).status.active_pick_id == ""

@@ -94,6 +94,8 @@ class Controller:
         if self.result.state == pb.PICK_STATE_GRIPPING:
             cause = Refusal(why.REASON_INTERRUPTED, "released before it was held")
             self._conclude(cause.result(pb.PICK_STATE_MISSED))
+        elif fall := self.grasp.fall():
+            self._conclude(fall.refusal.result(fall.state))
         self._script, self.releasing = self._open(), True
 
     def _pick(self) -> Script[None]:

@@ -35,6 +35,7 @@ class Grasp:
         self._loaded_n = 0.0
         self._first_contact: list[tuple[float, float]] = []
         self._slipped_s = -math.inf
+        self._fell_from_n = 0.0
 
     def take(self) -> Script[None]:
         fingers, order = self.fingers, self.order
@@ -66,6 +67,7 @@ class Grasp:
             # Relaxation is slow next to this filter; a drop or a rupture is not.
             level_n = force_n if level_n is None else level_n + 0.04 * (force_n - level_n)
             if force_n < max(0.55 * level_n, 0.3 * window.hold_min_n) - sensor.noise_n / 2:
+                self._fell_from_n = level_n
                 yield from fingers.wait(0.5)  # what is left afterwards tells why it fell
                 raise self._lost(level_n, sensor.mean_n())
             if not squeezing or fingers.time_s < think_s:
@@ -78,6 +80,10 @@ class Grasp:
                 level_n = yield from self._squeeze(goal_n, at_least_a_step=True)
                 self._result.resqueezes += fingers.width_mm < width_mm
                 think_s = fingers.time_s + _PAUSE_S
+
+    def fall(self) -> Failure | None:
+        """A collapse of the force that has been seen, but not yet told apart."""
+        return self._lost(self._fell_from_n, self._sensor.mean_n()) if self._fell_from_n else None
 
     def resume(self) -> None:
         """Recover from the stored result what a restart has lost."""
@@ -139,10 +145,8 @@ class Grasp:
             fading = force_n < 1.03 * self._needed_n
             return window.target_n * self._needed_n / window.hold_min_n if fading else None
         if forecast.fell and time_s > self._slipped_s + 1:  # friction is lower than was assumed
-            self._slipped_s, self._needed_n = (
-                time_s,
-                _AFTER_SLIP * max(self._needed_n, min(level_n, window.target_n)),
-            )
+            self._slipped_s = time_s
+            self._needed_n = _AFTER_SLIP * max(self._needed_n, min(level_n, window.target_n))
             self._result.slips += 1
         # A forecast can bring a squeeze forward, but is not trusted to overrule the sensor.
         if min(forecast.low_n[0], 1.05 * force_n) >= self._needed_n:
@@ -181,7 +185,8 @@ class Grasp:
                 min(max(round(0.8 * wanted_mm, 1), _MIN_STEP_MM), self._stride_mm), deepest_mm
             )
             error_n = 0.1 * (goal_n - force_n)  # far from the goal, a rough figure will do
-            before_n, force_n, at_least_a_step = force_n, (yield from fingers.measure(error_n)), False
+            before_n, at_least_a_step = force_n, False
+            force_n = yield from fingers.measure(error_n)
             if force_n < 0.65 * before_n - 1.5 * sensor.noise_n:
                 raise self._lost(before_n, force_n)
             if start_mm - fingers.width_mm > 0.5 and abs(force_n - start_n) < 1e-6:

@@ -45,6 +45,8 @@ class Sensor:
     def read(self, forces_n: Forces) -> float:
         """The mean over the fingers. NaN if any axis is."""
         assert self.zero_n is not None
+        if len(forces_n) != len(self.zero_n):  # tared on another gripper, before a restart
+            return math.nan
         total_n = 0.0
         for raw, zero, trend in zip(forces_n, self.zero_n, self._trends_n, strict=True):
             if math.isnan(sum(raw)):
