@@ -49,7 +49,7 @@ def test_tiles_find_small_and_large_fruit_once_each(weights):
     )
     found = Detector(weights).detect(scene.rgb)
     assert (iou(scene.boxes_px, found.boxes_px) > 0.5).sum(axis=1).tolist() == [1] * 19
-    assert len(found) <= 21
+    assert (found.maturity == 2).sum() == 19
 
 
 def test_scores_count_misses_and_green_called_ripe():

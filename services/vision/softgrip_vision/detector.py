@@ -20,9 +20,12 @@ MAX_FRUIT = 1000
 
 _WINDOW_PX = 416  # the most that the network sees at once
 _OVERLAP_PX = 80
+_SEAM_PX = 6
 _TILE_FROM_PX = 1000
 _TILED_PX = 2096  # six tiles across
 _SAME_FRUIT_IOU = 0.5
+_RIPE_DOUBT = 1.0  # off the ripe logit: a berry left for a day costs less than a sour one
+_FAR_SHARE = 0.6
 
 
 class Detector:
@@ -31,14 +34,18 @@ class Detector:
 
     def detect(self, rgb: Rgb, min_score: float = DEFAULT_MIN_SCORE) -> Detections:
         """Fruit in `rgb`, best first. A large frame is seen whole and then in tiles."""
-        side_px = max(rgb.shape)
+        side_px, least = max(rgb.shape), min(min_score, DEFAULT_MIN_SCORE)
         zoom = min(1.0, _WINDOW_PX / side_px)
-        found = self._window(_zoomed(rgb, zoom), min_score)
+        found = self._window(_zoomed(rgb, zoom), least)
         found.boxes_px[:] /= zoom
         if side_px >= _TILE_FROM_PX:
-            found = _merge(found, self._tiles(rgb, min_score), zoom)
+            # What fits in the tiles' overlap is whole in one of them, and seen better there.
+            longest_px = (found.boxes_px[:, 2:] - found.boxes_px[:, :2]).max(axis=1)
+            found = found[longest_px * finest_zoom(side_px) > _OVERLAP_PX - 2 * _SEAM_PX]
+            found = _merge(found, self._tiles(rgb, least), zoom)
         found.boxes_px[:] = found.boxes_px.clip(0, rgb.shape[1::-1] * 2)
-        return _suppress(found[area(found.boxes_px) > 4])
+        found = _nearest_first(_suppress(found[area(found.boxes_px) > 4]))
+        return found[found.scores >= min_score]
 
     def _tiles(self, rgb: Rgb, min_score: float) -> Detections:
         zoom = finest_zoom(max(rgb.shape))
@@ -51,7 +58,7 @@ class Detector:
                 # Fruit that a seam cuts is whole in the next tile, or in the view of the frame.
                 seams = np.array([x > 0, y > 0, x + _WINDOW_PX < width, y + _WINDOW_PX < height])
                 margin_px = np.hstack([found.boxes_px[:, :2], _WINDOW_PX - found.boxes_px[:, 2:]])
-                found = found[~(seams & (margin_px < 6)).any(axis=1)]
+                found = found[~(seams & (margin_px < _SEAM_PX)).any(axis=1)]
                 found.boxes_px[:] = (found.boxes_px + np.array([x, y, x, y])) / zoom
                 parts.append(found)
         return Detections.join(parts)
@@ -65,11 +72,11 @@ class Detector:
         peaks = presence == cv2.dilate(presence, np.ones((3, 3), np.uint8))
         rows, columns = np.nonzero(peaks & (expit(presence) >= min_score))
         at = cells[:, rows, columns].T.astype(float)
-        maturity = softmax(at[:, 1:4], axis=1)
+        maturity = softmax(at[:, 1:4] - [0, 0, _RIPE_DOUBT], axis=1)
         centres = np.column_stack([columns, rows, columns, rows]) + 0.5
         boxes_px = (centres + np.exp(at[:, 4:]) * [-1, -1, 1, 1]) * STRIDE_PX
         scores = expit(at[:, 0]) * maturity.max(axis=1)
-        return Detections(boxes_px, maturity.argmax(axis=1), scores)[scores >= min_score]
+        return Detections(boxes_px, maturity.argmax(axis=1), scores)
 
 
 def finest_zoom(side_px: int) -> float:
@@ -99,6 +106,15 @@ def _merge(whole: Detections, tiled: Detections, zoom: float) -> Detections:
     inside = intersection(tiled.boxes_px, close.boxes_px) > 0.9 * own_area
     part = (inside & (own_area < 0.4 * area(close.boxes_px))).any(axis=1)
     return Detections.join([whole, tiled[np.flatnonzero(~part)]])
+
+
+def _nearest_first(found: Detections) -> Detections:
+    """Fruit that looks small beside the surest ones is further from the gripper, and scores lower."""
+    if not (sure := found[found.scores >= DEFAULT_MIN_SCORE]):
+        return found
+    usual_px = np.average(np.sqrt(area(sure.boxes_px)), weights=sure.scores**4)
+    scores = found.scores * np.clip(np.sqrt(area(found.boxes_px)) / usual_px, _FAR_SHARE, 1)
+    return Detections(found.boxes_px, found.maturity, scores)[np.argsort(-scores, kind="stable")]
 
 
 def _suppress(found: Detections) -> Detections:
