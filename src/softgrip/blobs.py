@@ -26,7 +26,8 @@ class Blobs:
         self.root = str(root).rstrip("/")
         self._store: LocalStore | S3Store
         if "://" not in self.root:
-            self._store = LocalStore(Path(root).expanduser().resolve(), mkdir=True)
+            (folder := Path(root).expanduser().resolve()).mkdir(parents=True, exist_ok=True)
+            self._store = LocalStore(folder)
         elif not self.root.startswith("s3://"):
             raise InputError("the store must be a folder or s3://BUCKET/PREFIX")
         elif not any(map(os.environ.get, _CREDENTIALS)):  # never fall back on a machine's own role

@@ -47,7 +47,7 @@ async def serve(
         raise InputError("a picker on its own reaches gateways through Redis: give --redis URL")
     if name is None and settings.tls_cert and not redis_url:
         raise InputError("a server with TLS serves robots that have gateways of their own: give --redis URL")
-    if broker_url and redis_url and urlsplit(broker_url)[1:2] == urlsplit(redis_url)[1:2]:
+    if broker_url and redis_url and _place(broker_url) == _place(redis_url):
         raise InputError("jobs need a Redis of their own, so that they can never hold up a stop")
     port, http_port = listen.ports(name or "picker")
     async with assembling(settings) as parts:
@@ -89,6 +89,10 @@ async def gateway(
         service = await parts.gateway(link, robot_id, driver, settings.relaxation_address)
         log.info("robot %s has the gripper %s", robot_id, gripper)
         await _run(parts, server, [service], listen.host, http_port)
+
+
+def _place(url: str) -> str:
+    return urlsplit(url).netloc.rpartition("@")[2]
 
 
 async def _run(parts: Assembly, server: Server, services: list[Service], host: str, http_port: int) -> None:

@@ -107,7 +107,7 @@ class Assembly:
 
         settings, records, fleet = self.settings, Records(self._engine), Fleet(self._engine, link, only)
         frames = Frames(Blobs(settings.models), settings.frame_hours, settings.frame_mb)
-        self._start(record_events(link, records, fleet))
+        self._start(record_events(link, records, fleet, visiting=bool(only) or isinstance(link, MemoryLink)))
         self._start(settle_lost_grips(link, records, fleet))
         self._start(frames.keep_pruned())
         if not only:

@@ -15,6 +15,7 @@ from softgrip.v1.command_pb2 import PICK_STATE_HOLDING, PICK_STATE_PICKED, Comma
 from softgrip.v1.vision_pb2 import Image
 from softgrip_app.wiring import assembling
 from softgrip_picker.frames import Frames
+from softgrip_picker.recorder import void_grip
 from tests.gateway.bench import FaultyRig, order
 from tests.support import berry_scene, eventually, save_scene
 
@@ -101,6 +102,7 @@ async def test_each_event_is_stored_once_though_redis_loses_it_and_the_database_
             )
             await asyncio.sleep(0.3)
             assert (released.pick.result.state, gateway.status().spooled > 0) == (PICK_STATE_PICKED, True)
+            assert (await picker.StopFleet(pb.StopFleetRequest(), None)).stopped == ["r"]
             redis.kill()
             redis.start()
         finally:
@@ -123,3 +125,14 @@ async def test_frames_are_kept_within_their_size_and_age(home):
     assert [bool(await frames.find(name)) for name in "abc"] == [False, True, True]
     Frames(Blobs(home), hours=1e-9, megabytes=1).prune()
     assert await frames.find("c") is None
+
+
+@pytest.mark.parametrize("only", [(), ("r",)])
+async def test_an_embedded_picker_leaves_a_fleets_events_on_the_robot(parts, only):
+    link = await parts.link(None)
+    gateway = (await parts.gateway(link, "r", FaultyRig(load_profile("rg2")), None)).gateway
+    picker = parts.picker(link, "127.0.0.1:1", "127.0.0.1:1", only)
+    await picker.AcquireLease(pb.AcquireLeaseRequest(robot_id="r"), None)
+    await gateway.handle(void_grip("planned-elsewhere"))
+    await asyncio.sleep(1.5)  # long enough for several rounds of the recorder
+    assert gateway.status().spooled == 1

@@ -28,6 +28,8 @@ class Fleet:
         """A picker with `passing` robots serves only those, and leaves the rest of a fleet alone."""
         self._engine, self._link, self._passing = engine, link, bool(passing)
         self.robots = set(passing)
+        self._saved: set[str] = set()  # pending stops, as the database last gave them
+        self._unsaved: set[str] = set()  # pending stops that only this picker knows of
 
     async def enrol(self, robot_id: str) -> None:
         if not self._passing and robot_id not in self.robots:
@@ -37,15 +39,21 @@ class Fleet:
 
     async def stop_all(self, wait_s: float) -> tuple[list[str], list[str]]:
         """The robots that have confirmed, and those that have not."""
-        everyone = await self._run(robots.update().values(stop_pending=True).returning(robots.c.robot_id))
+        try:
+            everyone = set(
+                await self._run(robots.update().values(stop_pending=True).returning(robots.c.robot_id))
+            )
+        except UnavailableError:  # a stop must not need the database
+            everyone = set(self.robots)
+            self._unsaved |= everyone
         ends_s = asyncio.get_running_loop().time() + wait_s
         while (pending := await self._round()) and asyncio.get_running_loop().time() < ends_s:
             await asyncio.sleep(_REPEAT_S)
-        return sorted(set(everyone) - set(pending)), sorted(pending)
+        return sorted(everyone - set(pending)), sorted(pending)
 
     async def settle(self, robot_id: str) -> None:
         """Deliver a pending stop, so that no grip overtakes it."""
-        if await self._pending(robots.c.robot_id == robot_id):
+        if robot_id in self._unsaved or await self._pending(robots.c.robot_id == robot_id):
             await self._stop(robot_id)
 
     async def follow(self) -> None:
@@ -53,11 +61,14 @@ class Fleet:
         while True:
             with contextlib.suppress(UnavailableError):
                 self.robots = set(await self._run(sa.select(robots.c.robot_id)))
-                _UNCONFIRMED.set(len(await self._round()))
+            _UNCONFIRMED.set(len(await self._round()))
             await asyncio.sleep(_REPEAT_S)
 
     async def _round(self) -> list[str]:
-        pending = await self._pending()
+        pending = set(self._unsaved)
+        with contextlib.suppress(UnavailableError):
+            self._saved = set(await self._pending())
+        pending |= self._saved
         tries = await asyncio.gather(*map(self._stop, pending), return_exceptions=True)
         return [robot_id for robot_id, failure in zip(pending, tries, strict=True) if failure]
 
@@ -65,7 +76,10 @@ class Fleet:
         reply = await self._link.send(robot_id, Command(stop=Signal()), _ANSWER_S)
         if reply.refusal:
             raise UnavailableError(f"{robot_id}: {reply.detail}")
-        await self._run(robots.update().where(robots.c.robot_id == robot_id).values(stop_pending=False))
+        self._unsaved.discard(robot_id)
+        self._saved.discard(robot_id)
+        with contextlib.suppress(UnavailableError):  # at worst the robot is stopped once more
+            await self._run(robots.update().where(robots.c.robot_id == robot_id).values(stop_pending=False))
         log.warning("%s has confirmed the fleet-wide stop", robot_id)
 
     async def _pending(self, *conditions: sa.ColumnElement[bool]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections import defaultdict
 
 from softgrip.errors import UnavailableError
 from softgrip.link import Link
@@ -17,19 +16,24 @@ _GATHER_S = 0.1  # events that wait this long share one transaction
 _UNHEARD_S = 30.0  # longer than a grip can take
 
 
-async def record_events(link: Link, records: Records, fleet: Fleet) -> None:
-    """Runs until cancelled. Replicas may store the same event; the second changes nothing."""
+async def record_events(link: Link, records: Records, fleet: Fleet, *, visiting: bool) -> None:
+    """Runs until cancelled. Replicas may store the same event; the second changes nothing.
+
+    A picker that is only `visiting` a robot leaves the events of other databases' picks with it.
+    """
     warned = False
     while True:
         try:
             deliveries = await link.events(fleet.robots, _WAIT_S)
-            stored: defaultdict[str, list[Event]] = defaultdict(list)
             for robot_id, _, event in deliveries:
                 event.robot_id = robot_id  # its stream says who sent it, whatever it claims
-                stored[robot_id].append(Event(pick_id=event.pick_id, kind=event.kind))
-            await asyncio.to_thread(records.store, [delivery.event for delivery in deliveries])
+            news = [delivery.event for delivery in deliveries]
+            if visiting and news:
+                news = await asyncio.to_thread(records.concerning, news)
+            await asyncio.to_thread(records.store, news)
             await link.acknowledge(deliveries)
-            for robot_id, receipts in stored.items():
+            for robot_id in {event.robot_id for event in news}:
+                receipts = [Event(pick_id=e.pick_id, kind=e.kind) for e in news if e.robot_id == robot_id]
                 await link.post(robot_id, Command(stored=Events(events=receipts)))
             warned = False
         except UnavailableError as error:

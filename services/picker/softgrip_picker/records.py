@@ -92,6 +92,13 @@ class Records:
                 if db.execute(first.returning(events.c.kind)).first():
                     _advance(db, event.robot_id, event.pick_id, event.result)
 
+    def concerning(self, news: Sequence[pb.Event]) -> list[pb.Event]:
+        """The events whose picks were planned here."""
+        query = sa.select(picks.c.pick_id).where(picks.c.pick_id.in_([event.pick_id for event in news]))
+        with self._engine.begin() as db:
+            known = set(db.scalars(query))
+        return [event for event in news if event.pick_id in known]
+
     def unheard(self, seconds: float, robot_ids: Collection[str]) -> list[Pick]:
         """Picks whose Grip was sent that long ago, and has had no outcome."""
         before = datetime.now(UTC) - timedelta(seconds=seconds)
