@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import grpc
 
+from softgrip.cancelling import insist
 from softgrip.errors import InputError, UnavailableError
 from softgrip.files import read_bytes
 from softgrip.grippers import Gripper, load_profile
@@ -155,7 +156,8 @@ class Assembly:
         listening = asyncio.Event()
         self._start(relay(gateway, link, listening))
         with contextlib.suppress(TimeoutError):  # a robot must start with its network down, too
-            await asyncio.wait_for(listening.wait(), 1)
+            async with asyncio.timeout(1):
+                await listening.wait()
         return GatewayServicer(gateway)
 
     async def until(self, done: asyncio.Event, beat: Callable[[], None] = lambda: None) -> None:
@@ -187,9 +189,8 @@ class Assembly:
         self._tasks.append(task := asyncio.create_task(work))
 
         async def end() -> None:
-            while not task.done():  # a socket read can swallow a cancellation
-                task.cancel()
-                await asyncio.wait([task], timeout=0.2)
+            insist(task)
+            await asyncio.wait([task])
 
         self.stack.push_async_callback(end)
 

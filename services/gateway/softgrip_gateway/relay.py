@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import logging
+import weakref
 from collections.abc import AsyncIterator
 
 from prometheus_client import Gauge
 
+from softgrip.cancelling import insist
 from softgrip.errors import UnavailableError
 from softgrip.link import Link
 from softgrip.v1.command_pb2 import Command
@@ -23,13 +25,16 @@ _ALARM = Gauge("softgrip_gateway_alarm", "1 while the gateway's status has an al
 
 async def relay(gateway: Gateway, link: Link, listening: asyncio.Event) -> None:
     """Run `gateway` until cancelled. Sets `listening` once commands can reach it."""
-    async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(gateway.run())
-        tasks.create_task(_publish(gateway, link))
-        tasks.create_task(_raise_alarms(gateway))
-        async for command in _commands(gateway.robot_id, link, listening):
-            # A task each, so that a stop never waits for a grip to finish.
-            tasks.create_task(_answer(gateway, link, command))
+    async with asyncio.TaskGroup() as group:
+        loops = gateway.run(), _publish(gateway, link), _raise_alarms(gateway)
+        tasks = weakref.WeakSet(group.create_task(loop) for loop in loops)
+        try:
+            async for command in _commands(gateway.robot_id, link, listening):
+                # A task each, so that a stop never waits for a grip to finish.
+                tasks.add(group.create_task(_answer(gateway, link, command)))
+        finally:
+            for task in tasks:  # the group would ask only once, and then wait for ever
+                insist(task)
 
 
 async def _commands(robot_id: str, link: Link, listening: asyncio.Event) -> AsyncIterator[Command]:
@@ -72,7 +77,8 @@ async def _publish(gateway: Gateway, link: Link) -> None:
                 await link.publish(spooled[key])
                 sent_s[key] = clock()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(gateway.news.wait(), _REPEAT_S / 3 if spooled else None)
+            async with asyncio.timeout(_REPEAT_S / 3 if spooled else None):
+                await gateway.news.wait()
 
 
 async def _raise_alarms(gateway: Gateway) -> None:

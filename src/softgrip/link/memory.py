@@ -24,7 +24,8 @@ class MemoryLink:
         self._waiting[key] = asyncio.get_running_loop().create_future()
         await self.post(robot_id, command)
         try:
-            return await asyncio.wait_for(self._waiting[key], timeout_s)
+            async with asyncio.timeout(timeout_s):
+                return await self._waiting[key]
         except TimeoutError:
             raise silent_gateway(robot_id, timeout_s) from None
         finally:
