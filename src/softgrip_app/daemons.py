@@ -1,6 +1,7 @@
 """The long-running processes: `softgrip serve` and `softgrip gateway`."""
 
 import asyncio
+import gc
 import logging
 import signal
 from typing import NamedTuple
@@ -99,6 +100,9 @@ async def _run(parts: Assembly, server: Server, services: list[Service], host: s
     done = asyncio.Event()
     for ending in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(ending, done.set)
+    # Sweeping what the imports made would pause a hold, and frequent sweeps slow every stream.
+    gc.freeze()
+    gc.set_threshold(20_000)
     with serving_probes(host, http_port) as probes:
         async with server.serving(services):
             log.info("serving gRPC on %s, metrics on http://%s:%d/metrics", server.address, host, probes.port)
