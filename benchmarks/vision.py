@@ -13,7 +13,7 @@ from softgrip import Client
 from softgrip.store import ModelStore
 from softgrip.v1 import vision_pb2 as pb
 from softgrip_sim.scene import random_scene
-from softgrip_vision.detector import Detector
+from softgrip_vision.detector import Detector, finest_zoom
 from tests.support import Daemon
 
 
@@ -26,12 +26,12 @@ def measure(options):
     rng = np.random.default_rng(0)
     scenes = [random_scene(rng, clusters=4, size_px=(640, 640)) for _ in range(15 if options.quick else 60)]
     frames = [pb.Frame(image=pb.Image(encoded=jpeg(scene.rgb)), mm_per_px=0.23) for scene in scenes]
-    detector = Detector(ModelStore(options.home).load("vision", "blueberry").files["detector.onnx"])
-    blank = np.zeros((1, 3, detector.window_px, detector.window_px), np.float32)
+    session = Detector(ModelStore(options.home).load("vision", "blueberry").files["detector.onnx"]).session
+    blank = np.zeros((1, 3, *[round(640 * finest_zoom(640))] * 2), np.float32)
 
     def bare(frame):
         np.asarray(Image.open(io.BytesIO(frame.image.encoded)))
-        detector.session.run(None, {"rgb": blank})
+        session.run(None, {"rgb": blank})
 
     daemon = Daemon(options.home / "log", "serve", "--port", 0)
     try:

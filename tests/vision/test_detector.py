@@ -12,7 +12,7 @@ from softgrip_vision.boxes import Detections, iou
 from softgrip_vision.detector import Detector
 from softgrip_vision.training import fit, network
 from softgrip_vision.training.augment import Augmenter
-from softgrip_vision.training.dataset import Photo, load_splits
+from softgrip_vision.training.dataset import load_splits
 from softgrip_vision.training.evaluate import score
 from tests.support import berry_scene, yolo_text
 
@@ -96,17 +96,6 @@ def test_a_resumed_run_equals_an_unbroken_one(weights, monkeypatch):
     resumed = run("broken", steps.append)
     torch.testing.assert_close(resumed, run("whole", float))
     assert steps == [0.75, 1]
-
-
-@pytest.mark.parametrize(("fruit_px", "window_px"), [(35, 640), (80, 416)])
-def test_a_set_of_small_fruit_is_seen_in_more_detail(weights, fruit_px, window_px):
-    truth = Detections(np.array([[0.0, 0, fruit_px, fruit_px]]), np.array([2]), np.ones(1))
-    crops = Augmenter([Photo(lambda: np.zeros((640, 640, 3), np.uint8), truth)], [])
-    detector = Detector(network.to_onnx(network.from_onnx(weights), crops.window_px))
-    assert detector.window_px == window_px
-    scene = berry_scene((2, 1, 0))
-    tiled = np.pad(scene.rgb, [(0, 500), (0, 900), (0, 0)], mode="edge")
-    assert iou(scene.boxes_px, detector.detect(tiled).boxes_px).max(axis=1).min() > 0.7
 
 
 def test_a_trained_detector_can_be_scored_and_used(cli):

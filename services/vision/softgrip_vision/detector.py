@@ -17,12 +17,12 @@ from softgrip_vision.images import Rgb
 STRIDE_PX = 8
 DEFAULT_MIN_SCORE = 0.35
 MAX_FRUIT = 1000
-WINDOW_PX = 416  # the most that a network sees at once, unless its file asks for more
 
+_WINDOW_PX = 416  # the most that the network sees at once
 _OVERLAP_PX = 80
 _SEAM_PX = 6
 _TILE_FROM_PX = 1000
-_TILED_PX = 2096  # six tiles across, at most
+_TILED_PX = 2096  # six tiles across
 _SAME_FRUIT_IOU = 0.5
 _RIPE_DOUBT = 1.0  # off the ripe logit: a berry left for a day costs less than a sour one
 _FAR_SHARE = 0.6
@@ -31,35 +31,33 @@ _FAR_SHARE = 0.6
 class Detector:
     def __init__(self, model: bytes) -> None:
         self.session = open_session(model)
-        self.window_px = int(self.session.get_modelmeta().custom_metadata_map.get("window_px", WINDOW_PX))
 
     def detect(self, rgb: Rgb, min_score: float = DEFAULT_MIN_SCORE) -> Detections:
         """Fruit in `rgb`, best first. A large frame is seen whole and then in tiles."""
         side_px, least = max(rgb.shape), min(min_score, DEFAULT_MIN_SCORE)
-        zoom = min(1.0, self.window_px / side_px)
+        zoom = min(1.0, _WINDOW_PX / side_px)
         found = self._window(_zoomed(rgb, zoom), least)
         found.boxes_px[:] /= zoom
         if side_px >= _TILE_FROM_PX:
             # What fits in the tiles' overlap is whole in one of them, and seen better there.
             longest_px = (found.boxes_px[:, 2:] - found.boxes_px[:, :2]).max(axis=1)
-            found = found[longest_px * finest_zoom(side_px, self.window_px) > _OVERLAP_PX - 2 * _SEAM_PX]
+            found = found[longest_px * finest_zoom(side_px) > _OVERLAP_PX - 2 * _SEAM_PX]
             found = _merge(found, self._tiles(rgb, least), zoom)
         found.boxes_px[:] = found.boxes_px.clip(0, rgb.shape[1::-1] * 2)
         found = _nearest_first(_suppress(found[area(found.boxes_px) > 4]))
         return found[found.scores >= min_score]
 
     def _tiles(self, rgb: Rgb, min_score: float) -> Detections:
-        window_px = self.window_px
-        zoom = finest_zoom(max(rgb.shape), window_px)
+        zoom = finest_zoom(max(rgb.shape))
         rgb = _zoomed(rgb, zoom)
         height, width, _ = rgb.shape
         parts = []
-        for y in _tile_starts(height, window_px):
-            for x in _tile_starts(width, window_px):
-                found = self._window(rgb[y : y + window_px, x : x + window_px], min_score)
+        for y in _tile_starts(height):
+            for x in _tile_starts(width):
+                found = self._window(rgb[y : y + _WINDOW_PX, x : x + _WINDOW_PX], min_score)
                 # Fruit that a seam cuts is whole in the next tile, or in the view of the frame.
-                seams = np.array([x > 0, y > 0, x + window_px < width, y + window_px < height])
-                margin_px = np.hstack([found.boxes_px[:, :2], window_px - found.boxes_px[:, 2:]])
+                seams = np.array([x > 0, y > 0, x + _WINDOW_PX < width, y + _WINDOW_PX < height])
+                margin_px = np.hstack([found.boxes_px[:, :2], _WINDOW_PX - found.boxes_px[:, 2:]])
                 found = found[~(seams & (margin_px < _SEAM_PX)).any(axis=1)]
                 found.boxes_px[:] = (found.boxes_px + np.array([x, y, x, y])) / zoom
                 parts.append(found)
@@ -81,11 +79,11 @@ class Detector:
         return Detections(boxes_px, maturity.argmax(axis=1), scores)
 
 
-def finest_zoom(side_px: int, window_px: int) -> float:
+def finest_zoom(side_px: int) -> float:
     """The scale at which the network sees the most detail of a frame with that longer side."""
     if side_px < _TILE_FROM_PX:
-        return min(1.0, window_px / side_px)
-    return min(window_px / 640, _TILED_PX / side_px)
+        return min(1.0, _WINDOW_PX / side_px)
+    return min(_WINDOW_PX / 640, _TILED_PX / side_px)
 
 
 def _zoomed(rgb: Rgb, zoom: float) -> Rgb:
@@ -95,9 +93,9 @@ def _zoomed(rgb: Rgb, zoom: float) -> Rgb:
     return np.asarray(cv2.resize(rgb, size_px, interpolation=method))
 
 
-def _tile_starts(length_px: int, window_px: int) -> list[int]:
-    spare_px = max(0, length_px - window_px)
-    count = 1 + math.ceil(spare_px / (window_px - _OVERLAP_PX))
+def _tile_starts(length_px: int) -> list[int]:
+    spare_px = max(0, length_px - _WINDOW_PX)
+    count = 1 + math.ceil(spare_px / (_WINDOW_PX - _OVERLAP_PX))
     return [round(start) for start in np.linspace(0, spare_px, count)]
 
 

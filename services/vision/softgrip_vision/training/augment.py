@@ -9,14 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softgrip_vision.boxes import Detections, Floats, area, intersection
-from softgrip_vision.detector import WINDOW_PX, finest_zoom
+from softgrip_vision.detector import finest_zoom
 from softgrip_vision.images import Rgb
 from softgrip_vision.training.dataset import Photo
 
 CROP_PX = 256
 _FRUIT_PX = (14, 135)  # the sizes that the network learns
-_SMALL_FRUIT_PX = 32  # a set whose usual fruit would look smaller is seen in more detail
-_DETAILED_WINDOW_PX = 640
 _CACHE_BYTES = 3 * 2**30
 
 
@@ -28,14 +26,15 @@ class Crop:
 
 
 class Augmenter:
-    def __init__(self, photos: Sequence[Photo], rendered: Sequence[Photo], fine_tuning: bool = False) -> None:
+    def __init__(self, photos: Sequence[Photo], rendered: Sequence[Photo]) -> None:
         self._photos, self._rendered = photos, rendered
-        self._native_share = 0.75 if fine_tuning else 0.4
         self._cache: dict[int, Rgb] = {}
         self._cached_bytes = 0
-        small = self._usual_fruit_px(WINDOW_PX) < _SMALL_FRUIT_PX
-        self.window_px = _DETAILED_WINDOW_PX if small else WINDOW_PX
-        self._native_px = float(np.clip(self._usual_fruit_px(self.window_px), *_FRUIT_PX))
+        sizes_px = [
+            np.sqrt(area(photo.truth.boxes_px)) * finest_zoom(max(self._pixels(photo).shape))
+            for photo in photos
+        ]
+        self._native_px = float(np.clip(np.median(np.concatenate(sizes_px)), *_FRUIT_PX))
         self._lone_fruit = [
             (photo, int(i))
             for photo in [*photos, *rendered[: len(photos) // 6]]
@@ -44,7 +43,7 @@ class Augmenter:
 
     def crop(self, rng: np.random.Generator) -> Crop:
         fruit_px = float(np.exp(rng.uniform(*np.log(_FRUIT_PX))))
-        if rng.random() < self._native_share:  # as the detector will meet this set's own photos
+        if rng.random() < 0.4:  # as the detector will meet this set's own photos
             crop = self._mosaic(rng, self._native_px * rng.uniform(0.75, 1.3))
             crop.rgb = _relight(rng, crop.rgb, strength=0.4)
             return crop
@@ -56,13 +55,6 @@ class Augmenter:
             crop.rgb = _other_cultivar(rng, crop)
         crop.rgb = _relight(rng, crop.rgb, strength=1.0)
         return crop
-
-    def _usual_fruit_px(self, window_px: int) -> float:
-        sizes_px = [
-            np.sqrt(area(photo.truth.boxes_px)) * finest_zoom(max(self._pixels(photo).shape), window_px)
-            for photo in self._photos
-        ]
-        return float(np.median(np.concatenate(sizes_px)))
 
     def _pixels(self, photo: Photo) -> Rgb:
         if (rgb := self._cache.get(id(photo))) is None:

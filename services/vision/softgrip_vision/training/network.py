@@ -85,7 +85,7 @@ def from_onnx(model: bytes) -> Network:
     return network
 
 
-def to_onnx(network: Network, window_px: int) -> bytes:
+def to_onnx(network: Network) -> bytes:
     """Kernels are stored as float16, which halves the file; ONNX Runtime widens them on loading."""
     blocks = torch.export.Dim("rows", min=2), torch.export.Dim("columns", min=2)
     model = export_onnx(
@@ -100,5 +100,4 @@ def to_onnx(network: Network, window_px: int) -> bytes:
             tensor.CopyFrom(numpy_helper.from_array(half, f"{name}.half"))
             widen = onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
             model.graph.node.insert(0, widen)
-    onnx.helper.set_model_props(model, {"window_px": str(window_px)})
     return model.SerializeToString()

@@ -49,9 +49,15 @@ def train(task: Task, rendered: Sequence[Photo] = ()) -> Model:
     checkpoint = (
         task.home / "checkpoints" / f"{spec.name}-{fingerprint(repr((config, labels)).encode())}.safetensors"
     )
-    crops = Augmenter(photos, rendered, fine_tuning=spec.base != "imagenet")
-    fit(network, crops, steps=steps, seed=seed, checkpoint=checkpoint, progress=task.progress)
-    exported = networks.to_onnx(network, crops.window_px)
+    fit(
+        network,
+        Augmenter(photos, rendered),
+        steps=steps,
+        seed=seed,
+        checkpoint=checkpoint,
+        progress=task.progress,
+    )
+    exported = networks.to_onnx(network)
     metrics = evaluate(Detector(exported), unseen)
     model = task.store.publish(
         "vision",
