@@ -11,6 +11,7 @@ from softgrip.v1.relaxation_pb2 import ForecastOptions, ForecastRequest, Forecas
 from softgrip.v1.relaxation_pb2_grpc import RelaxationServiceStub
 from softgrip_gateway.controller import Controller
 from softgrip_gateway.squeeze import AHEAD_S, Forecast
+from softgrip_gateway.trace import Outlooks
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ _RETRY_S = 0.5
 class Forecasts:
     def __init__(self, channel: grpc.aio.Channel, controller: Controller, pick_id: str) -> None:
         self._stub, self._controller = RelaxationServiceStub(channel), controller
-        self._pick_id = pick_id
+        self._pick_id, self._outlooks = pick_id, Outlooks(controller.result)
         self._history: deque[Sample] = deque(maxlen=_HISTORY)
         self._unsent: deque[Sample] = deque(maxlen=_HISTORY)
 
@@ -62,6 +63,7 @@ class Forecasts:
                 if response.low_n:
                     forecast = Forecast(response.time_s, response.low_n, response.unexplained_fall)
                     self._controller.grasp.forecast = forecast
+                    self._outlooks.add(response)
                 request.Clear()
                 await asyncio.sleep(_INTERVAL_S)
         finally:

@@ -1,10 +1,14 @@
-"""Keeps a pick's force curve and its peak in bounded memory."""
+"""Keeps a pick's force curve, its peak and its forecasts in bounded memory."""
 
 from collections.abc import Callable
 
-from softgrip.v1.command_pb2 import PickResult
+from softgrip.v1.command_pb2 import PICK_STATE_HOLDING, PickResult
+from softgrip.v1.relaxation_pb2 import ForecastResponse
+from softgrip_gateway.squeeze import AHEAD_S
 
 MAX_SAMPLES = 1200
+MAX_OUTLOOKS = 40
+_OUTLOOK_S = 5.0  # between those kept of one squeeze
 
 
 class Trace:
@@ -24,3 +28,21 @@ class Trace:
         if len(result.trace) >= MAX_SAMPLES:
             del result.trace[1::2]
             self._stride *= 2
+
+
+class Outlooks:
+    def __init__(self, result: PickResult) -> None:
+        self._result = result
+        self._squeezes = result.resqueezes
+
+    def add(self, forecast: ForecastResponse) -> None:
+        result, kept = self._result, self._result.outlooks
+        if result.state != PICK_STATE_HOLDING or forecast.time_s < result.held_from_s:
+            return
+        if kept and result.resqueezes == self._squeezes and forecast.time_s < kept[-1].time_s + _OUTLOOK_S:
+            return
+        self._squeezes = result.resqueezes
+        if len(kept) >= MAX_OUTLOOKS:
+            del kept[1::2]
+        forces = {name: getattr(forecast, name) for name in ("force_n", "low_n", "high_n")}
+        kept.add(time_s=forecast.time_s, ahead_s=AHEAD_S, **forces)

@@ -531,6 +531,7 @@ class PickResult(_message.Message):
     STIFFNESS_N_MM_FIELD_NUMBER: _builtins.int
     LIMIT_N_FIELD_NUMBER: _builtins.int
     SLIPS_FIELD_NUMBER: _builtins.int
+    OUTLOOKS_FIELD_NUMBER: _builtins.int
     state: Global___PickState.ValueType
     """How far it has come."""
     reason: _common_pb2.Reason.ValueType
@@ -561,6 +562,10 @@ class PickResult(_message.Message):
     def trace(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Sample]:
         """From the start of the grip; thinned in a long hold."""
 
+    @_builtins.property
+    def outlooks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Outlook]:
+        """The first forecast after each squeeze of the hold, and some between; thinned in a long hold."""
+
     def __init__(
         self,
         *,
@@ -578,10 +583,11 @@ class PickResult(_message.Message):
         stiffness_n_mm: _builtins.float | None = ...,
         limit_n: _builtins.float | None = ...,
         slips: _builtins.int = ...,
+        outlooks: _abc.Iterable[Global___Outlook] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_applied_s", b"_applied_s", "_held_from_s", b"_held_from_s", "_limit_n", b"_limit_n", "_peak_force_n", b"_peak_force_n", "_stiffness_n_mm", b"_stiffness_n_mm", "applied_s", b"applied_s", "held_from_s", b"held_from_s", "limit_n", b"limit_n", "peak_force_n", b"peak_force_n", "stiffness_n_mm", b"stiffness_n_mm"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_applied_s", b"_applied_s", "_held_from_s", b"_held_from_s", "_limit_n", b"_limit_n", "_peak_force_n", b"_peak_force_n", "_stiffness_n_mm", b"_stiffness_n_mm", "applied_s", b"applied_s", "detail", b"detail", "force_source", b"force_source", "forecasts", b"forecasts", "held_from_s", b"held_from_s", "limit_n", b"limit_n", "peak_force_n", b"peak_force_n", "reason", b"reason", "relaxation_model", b"relaxation_model", "resqueezes", b"resqueezes", "slips", b"slips", "state", b"state", "stiffness_n_mm", b"stiffness_n_mm", "trace", b"trace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_applied_s", b"_applied_s", "_held_from_s", b"_held_from_s", "_limit_n", b"_limit_n", "_peak_force_n", b"_peak_force_n", "_stiffness_n_mm", b"_stiffness_n_mm", "applied_s", b"applied_s", "detail", b"detail", "force_source", b"force_source", "forecasts", b"forecasts", "held_from_s", b"held_from_s", "limit_n", b"limit_n", "outlooks", b"outlooks", "peak_force_n", b"peak_force_n", "reason", b"reason", "relaxation_model", b"relaxation_model", "resqueezes", b"resqueezes", "slips", b"slips", "state", b"state", "stiffness_n_mm", b"stiffness_n_mm", "trace", b"trace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__applied_s: _TypeAlias = _typing.Literal["applied_s"]  # noqa: Y015
     _WhichOneofArgType__applied_s: _TypeAlias = _typing.Literal["_applied_s", b"_applied_s"]  # noqa: Y015
@@ -605,6 +611,52 @@ class PickResult(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__stiffness_n_mm) -> _WhichOneofReturnType__stiffness_n_mm | None: ...
 
 Global___PickResult: _TypeAlias = PickResult  # noqa: Y015
+
+@_typing.final
+class Outlook(_message.Message):
+    """A forecast that reached the hold loop: the force ahead, if the width stayed as it was."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TIME_S_FIELD_NUMBER: _builtins.int
+    AHEAD_S_FIELD_NUMBER: _builtins.int
+    FORCE_N_FIELD_NUMBER: _builtins.int
+    LOW_N_FIELD_NUMBER: _builtins.int
+    HIGH_N_FIELD_NUMBER: _builtins.int
+    time_s: _builtins.float
+    """When it was made, in the trace's time."""
+    @_builtins.property
+    def ahead_s(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The horizons, from then."""
+
+    @_builtins.property
+    def force_n(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The median, for each horizon."""
+
+    @_builtins.property
+    def low_n(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The lower end of the 90 % interval."""
+
+    @_builtins.property
+    def high_n(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The upper end of the 90 % interval."""
+
+    def __init__(
+        self,
+        *,
+        time_s: _builtins.float = ...,
+        ahead_s: _abc.Iterable[_builtins.float] | None = ...,
+        force_n: _abc.Iterable[_builtins.float] | None = ...,
+        low_n: _abc.Iterable[_builtins.float] | None = ...,
+        high_n: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ahead_s", b"ahead_s", "force_n", b"force_n", "high_n", b"high_n", "low_n", b"low_n", "time_s", b"time_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Outlook: _TypeAlias = Outlook  # noqa: Y015
 
 @_typing.final
 class Event(_message.Message):
