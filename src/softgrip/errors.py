@@ -1,6 +1,9 @@
 """Errors whose message is meant for the user. The class says whether retrying can help."""
 
 import math
+from collections.abc import Sequence
+
+_LISTED = 20
 
 
 class SoftgripError(Exception):
@@ -9,6 +12,10 @@ class SoftgripError(Exception):
 
 class InputError(SoftgripError, ValueError):
     """The request is wrong, and will be wrong again."""
+
+
+class NotFoundError(InputError):
+    """No record has that id."""
 
 
 class UnavailableError(SoftgripError):
@@ -36,3 +43,11 @@ def require_between(name: str, value: float, low: float, high: float) -> float:
     if not (math.isfinite(value) and low <= value <= high):
         raise InputError(f"{name} must be between {low:g} and {high:g}, not {value:g}")
     return value
+
+
+def refuse_lines(heading: str, problems: Sequence[tuple[int, str]], *advice: str) -> None:
+    """If a file has problems, raise one error that names each by its line."""
+    if problems:
+        listed = [f"line {line}: {problem}" for line, problem in problems[:_LISTED]]
+        more = [f"and {len(problems) - _LISTED} more"] if len(problems) > _LISTED else []
+        raise InputError("\n".join([heading, *listed, *more, *advice]))

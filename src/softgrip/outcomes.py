@@ -23,5 +23,13 @@ def reason_name(reason: Reason.ValueType) -> str | None:
     return Reason.Name(reason).removeprefix("REASON_").lower() if reason else None
 
 
+def reason_of(name: str | None) -> Reason.ValueType:
+    return Reason.Value(f"REASON_{(name or 'unspecified').upper()}")
+
+
+def state_of(name: str | None) -> PickState.ValueType:
+    return PickState.Value(f"PICK_STATE_{(name or 'unspecified').upper()}")
+
+
 def state_name(state: PickState.ValueType) -> str:
     return PickState.Name(state).removeprefix("PICK_STATE_").lower()

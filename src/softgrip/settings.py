@@ -91,6 +91,10 @@ class Settings(BaseSettings):
         return reveal(self.database_url) or self.home / "records.sqlite"
 
     @property
+    def calls_over_tls(self) -> bool:
+        return bool(self.token or self.trusted_pem or self.tls_cert)
+
+    @property
     def trusted_pem(self) -> str:
         return read_text(self.tls_ca) if self.tls_ca else self.ca_pem
 

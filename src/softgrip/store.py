@@ -16,7 +16,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from softgrip.blobs import Blobs
-from softgrip.errors import InputError, SoftgripError
+from softgrip.errors import InputError, NotFoundError, SoftgripError
 from softgrip.names import require_name
 
 SHIPPED = Path(__file__).parent / "shipped"
@@ -79,8 +79,8 @@ class ModelStore:
         require_name("model name", name)
         if version:
             return name, require_name("model version", version)
-        if not (history := self._history(kind, name)):
-            raise InputError(
+        if not (history := self.history(kind, name)):
+            raise NotFoundError(
                 f"no {kind} model named {name!r}; known: {', '.join(self.names(kind)) or 'none'}"
             )
         return name, history[-1]
@@ -92,7 +92,7 @@ class ModelStore:
             if described := layer.get(f"{folder}/manifest.json"):
                 break
         else:
-            raise InputError(f"there is no model {ref}")
+            raise NotFoundError(f"there is no model {ref}")
         try:
             manifest = Manifest.model_validate_json(described)
         except ValidationError as error:
@@ -121,7 +121,7 @@ class ModelStore:
         model = Model(kind, require_name("model name", name), _hash(described)[:12], manifest, files, card)
         for file, data in {**files, "card.md": card.encode(), "manifest.json": described}.items():
             self.blobs.put(f"{kind}/{name}/{model.version}/{file}", data)
-        if not self._history(kind, name):
+        if not self.history(kind, name):
             self.activate(model)
         return model
 
@@ -132,22 +132,31 @@ class ModelStore:
             )
 
     def is_active(self, model: Model) -> bool:
-        return self._history(model.kind, model.name)[-1:] == [model.version]
+        return self.history(model.kind, model.name)[-1:] == [model.version]
 
     def roll_back(self, kind: str, name: str) -> Model:
         """Go back to the version that was in use before, if it is still whole."""
         self.resolve(kind, name)
-        if len(history := self._history(kind, name)) < 2:
+        if len(history := self.history(kind, name)) < 2:
             raise InputError(f"{kind}/{name} has had no earlier version in use")
         earlier = self.load(kind, f"{name}@{history[-2]}")
         self._write_history(kind, name, _lines(self.blobs, kind, name)[:-1])
         return earlier
 
-    def _history(self, kind: str, name: str) -> list[str]:
+    def history(self, kind: str, name: str) -> list[str]:
+        """The versions that have been in use, the present one last."""
         return [version for layer in reversed(self._layers) for version in _lines(layer, kind, name)]
 
     def _write_history(self, kind: str, name: str, versions: list[str]) -> None:
         self.blobs.put(f"{kind}/{name}/ACTIVE", "".join(f"{version}\n" for version in versions).encode())
+
+
+def split_ref(ref: str) -> tuple[str, str]:
+    """The kind and the rest, of KIND/NAME or KIND/NAME@VERSION."""
+    kind, _, name = ref.partition("/")
+    if kind not in KINDS or not name:
+        raise InputError(f"name the model as KIND/NAME, with one of the kinds {', '.join(KINDS)}")
+    return kind, name
 
 
 def _lines(layer: Blobs, kind: str, name: str) -> list[str]:

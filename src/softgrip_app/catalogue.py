@@ -4,8 +4,8 @@ import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from softgrip.errors import InputError, require_between
-from softgrip.learning import Judge, Objective, Task, objection
+from softgrip.errors import require_between
+from softgrip.learning import Objective, Standing, Task
 from softgrip.store import Model
 from softgrip_tuner.jobs.runner import Catalogue
 
@@ -22,23 +22,8 @@ def simulated_curves(count: int) -> Iterator["SimulatedCurve"]:
     return (random_curve(rng) for _ in range(count))
 
 
-def promote(task: Task, candidate: Model) -> str:
-    """Put `candidate` to use, unless it does worse on `task.data` than the version in use."""
-    if task.store.is_active(candidate):
-        return f"{candidate.ref} is in use."
-    active = task.store.load(candidate.kind, candidate.name)
-    try:
-        standings = _judge(candidate.kind)(task, candidate, active)
-    except InputError as error:
-        return f"Not promoted, so {active.ref} stays in use: on {task.data.name}, {error}."
-    if reason := objection(*standings):
-        return f"Not promoted, so {active.ref} stays in use: {reason}."
-    task.store.activate(candidate)
-    errors = [standing.error for standing in standings]
-    return f"{candidate.ref} is now in use: its error is {errors[0]:.4g}, against {errors[1]:.4g}."
-
-
-def _judge(kind: str) -> Judge:
+def _judge(task: Task, candidate: Model, active: Model) -> tuple[Standing, Standing]:
+    kind = candidate.kind
     if kind == "hardness":
         from softgrip_hardness.tasks import judge
     elif kind == "vision":
@@ -47,7 +32,7 @@ def _judge(kind: str) -> Judge:
         from softgrip_relaxation.tasks import judge
     else:
         from softgrip_tuner.colour import judge
-    return judge
+    return judge(task, candidate, active)
 
 
 def _train_hardness(task: Task) -> Model:
@@ -94,5 +79,5 @@ CATALOGUE = Catalogue(
         **{f"tune-{kind}": functools.partial(_tune_hardness, kind) for kind in ("rbf", "bp", "forest")},
         "tune-relaxation": _tune_relaxation,
     },
-    promote=promote,
+    judge=_judge,
 )

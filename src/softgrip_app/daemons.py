@@ -57,7 +57,8 @@ async def serve(
             link, here = await parts.link(redis_url), server.address.replace("0.0.0.0", LOOPBACK)
             services = [
                 *map(parts.model_service, MODEL_SERVICES),
-                parts.picker(link, here, here),
+                parts.picker(link, here, here, resident=None if redis_url else robot_id),
+                parts.records(),
                 parts.tuner(broker_url),
             ]
             if not redis_url:
@@ -72,7 +73,10 @@ async def serve(
             services = [parts.tuner(broker_url)]
         elif name == "picker":
             link = await parts.link(redis_url)
-            services = [parts.picker(link, settings.vision_address, settings.hardness_address)]
+            services = [
+                parts.picker(link, settings.vision_address, settings.hardness_address),
+                parts.records(),
+            ]
         else:
             services = [parts.model_service(name)]
         await _run(parts, server, services, listen.host, http_port)

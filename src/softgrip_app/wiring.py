@@ -96,7 +96,9 @@ class Assembly:
 
         return RelaxationServicer(store, settings.home)
 
-    def picker(self, link: Link, vision: str, hardness: str, only: Collection[str] = ()) -> Service:
+    def picker(
+        self, link: Link, vision: str, hardness: str, only: Collection[str] = (), resident: str | None = None
+    ) -> Service:
         """With `only`, it serves just those robots, and leaves the rest of a fleet alone."""
         from softgrip.blobs import Blobs
         from softgrip_picker.fleet import Fleet
@@ -111,32 +113,36 @@ class Assembly:
         self._start(record_events(link, records, fleet, visiting=bool(only) or isinstance(link, MemoryLink)))
         self._start(settle_lost_grips(link, records, fleet))
         self._start(frames.keep_pruned())
+        self._start(fleet.contacts.keep_saved())
         if not only:
-            self._start(fleet.follow())
+            self._start(fleet.follow(resident))
         if self._credentials and isinstance(link, RedisLink):
             self._start(_admit_robots(link, self._credentials))
-        planner = Planner(self._channel(vision), self._channel(hardness), settings.home)
+        planner = Planner(self._channel(vision), self._channel(hardness), settings.home, settings.ceiling_n)
         return PickerServicer(planner, link, records, fleet, frames)
+
+    def records(self) -> Service:
+        from softgrip_picker.record_servicer import RecordServicer
+
+        return RecordServicer(self._engine)
 
     def tuner(self, broker_url: str | None) -> Service:
         """Without a broker it runs the jobs itself, in a child process so that picking goes on."""
-        from softgrip.blobs import Blobs
+        from softgrip.store import ModelStore
         from softgrip_app import jobs
         from softgrip_app.catalogue import CATALOGUE
         from softgrip_tuner.servicer import TunerServicer
 
-        ledger, blobs = (
-            self.stack.enter_context(jobs.open_runner(self.settings)).ledger,
-            Blobs(self.settings.models),
-        )
+        ledger = self.stack.enter_context(jobs.open_runner(self.settings)).ledger
+        store = ModelStore(self.settings.models)
         if broker_url:
             from softgrip_app import worker
 
             return TunerServicer(
-                ledger, CATALOGUE, blobs, functools.partial(worker.announce, worker.celery_app(broker_url))
+                ledger, CATALOGUE, store, functools.partial(worker.announce, worker.celery_app(broker_url))
             )
         self._start(jobs.run_queued(ledger))
-        return TunerServicer(ledger, CATALOGUE, blobs, lambda key: None)
+        return TunerServicer(ledger, CATALOGUE, store, lambda key: None)
 
     async def gateway(
         self, link: Link, robot_id: str, gripper: Gripper, relaxation: str | None, folder: Path | None = None

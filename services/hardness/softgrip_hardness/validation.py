@@ -7,14 +7,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from softgrip.errors import InputError
+from softgrip.errors import InputError, refuse_lines
 from softgrip.learning import fingerprint
 from softgrip_hardness.chimp import Floats
 from softgrip_hardness.table import TARGET, FruitTable
 
 MIN_ROWS = 10
 _MIN_GROUPS = 3
-_LISTED = 20
 
 Rows = NDArray[np.int64]
 
@@ -31,11 +30,9 @@ class Dataset:
     @classmethod
     def from_table(cls, table: FruitTable, *, skip_bad_rows: bool = False) -> Self:
         problems = dict(sorted({**_slipped_decimals(table.without_problems()), **table.problems}.items()))
-        if problems and not skip_bad_rows:
-            listed = [f"line {line}: {problem}" for line, problem in problems.items()]
-            more = [f"and {len(listed) - _LISTED} more"] if len(listed) > _LISTED else []
+        if not skip_bad_rows:
             advice = "Correct them, or leave them out with --skip-bad-rows."
-            raise InputError("\n".join([f"{table.path} has bad rows:", *listed[:_LISTED], *more, advice]))
+            refuse_lines(f"{table.path} has bad rows:", list(problems.items()), advice)
         table = FruitTable(table.path, table.lines, table.columns, table.groups, problems).without_problems()
         names = [name for name in table.columns if name != TARGET]
         values = np.column_stack([table.columns[name] for name in [*names, TARGET]])

@@ -9,10 +9,12 @@ import sqlalchemy as sa
 from prometheus_client import Gauge
 from sqlalchemy.exc import IntegrityError
 
-from softgrip.db.schema import robots
+from softgrip.db.schema import credentials, robots
 from softgrip.errors import UnavailableError
 from softgrip.link import Link
 from softgrip.v1.command_pb2 import Command, Signal
+from softgrip.v1.picker_pb2 import Robot
+from softgrip_picker.contacts import Contacts
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +29,7 @@ class Fleet:
     def __init__(self, engine: sa.Engine, link: Link, passing: Collection[str] = ()) -> None:
         """A picker with `passing` robots serves only those, and leaves the rest of a fleet alone."""
         self._engine, self._link, self._passing = engine, link, bool(passing)
-        self.robots = set(passing)
+        self.robots, self.contacts = set(passing), Contacts(engine)
         self._saved: set[str] = set()  # pending stops, as the database last gave them
         self._unsaved: set[str] = set()  # pending stops that only this picker knows of
 
@@ -36,6 +38,27 @@ class Fleet:
             with contextlib.suppress(IntegrityError):  # known already
                 await self._run(robots.insert().values(robot_id=robot_id, stop_pending=False))
             self.robots.add(robot_id)
+
+    async def survey(self) -> list[Robot]:
+        """Ask every robot how it is. One that answers is enrolled, so that a stop of all reaches it."""
+        contacts, admitted = await self.contacts.latest(), []
+        with contextlib.suppress(UnavailableError):
+            admitted = await self._run(sa.select(credentials.c.name).where(credentials.c.role == "robot"))
+
+        async def ask(robot_id: str) -> Robot:
+            robot = Robot(robot_id=robot_id)
+            if robot_id in contacts:
+                robot.last_contact_at.FromDatetime(contacts[robot_id])
+            with contextlib.suppress(UnavailableError):
+                reply = await self._link.send(robot_id, Command(status=Signal()), _ANSWER_S)
+                robot.status.CopyFrom(reply.status)
+                robot.last_contact_at.GetCurrentTime()
+                self.contacts.note(robot_id)
+                await self.enrol(robot_id)
+            robot.stop_pending = robot_id in self._saved | self._unsaved
+            return robot
+
+        return await asyncio.gather(*map(ask, sorted(self.robots.union(admitted))))
 
     async def stop_all(self, wait_s: float) -> tuple[list[str], list[str]]:
         """The robots that have confirmed, and those that have not."""
@@ -56,10 +79,15 @@ class Fleet:
         if robot_id in self._unsaved or await self._pending(robots.c.robot_id == robot_id):
             await self._stop(robot_id)
 
-    async def follow(self) -> None:
-        """Learn of the robots that other pickers enrol, and repeat stops. Runs until cancelled."""
+    async def follow(self, resident: str | None = None) -> None:
+        """Learn of the robots that other pickers enrol, and repeat stops. Runs until cancelled.
+
+        The `resident` robot's gateway is in this process, so it belongs to the fleet from the start.
+        """
         while True:
             with contextlib.suppress(UnavailableError):
+                if resident:
+                    await self.enrol(resident)
                 self.robots = set(await self._run(sa.select(robots.c.robot_id)))
             _UNCONFIRMED.set(len(await self._round()))
             await asyncio.sleep(_REPEAT_S)

@@ -1,5 +1,6 @@
 """From a frame to a pick for each fruit, planned or refused."""
 
+import math
 import uuid
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -8,6 +9,7 @@ import grpc
 
 from softgrip.crops import Crop, load_crop
 from softgrip.errors import InputError, require_between
+from softgrip.grippers import load_profile
 from softgrip.outcomes import Refusal
 from softgrip.rpc.access import on_behalf
 from softgrip.rpc.channel import calling
@@ -15,10 +17,10 @@ from softgrip.v1 import common_pb2 as why
 from softgrip.v1.command_pb2 import PICK_STATE_PLANNED, GatewayStatus
 from softgrip.v1.hardness_pb2 import PredictRequest, PredictResponse, Specimen
 from softgrip.v1.hardness_pb2_grpc import HardnessServiceStub
-from softgrip.v1.picker_pb2 import POLICY_FIRM, POLICY_GENTLE, Pick, PlanRequest, Policy
+from softgrip.v1.picker_pb2 import POLICY_FIRM, POLICY_GENTLE, Pick, PlanRequest, Policy, WindowBasis
 from softgrip.v1.vision_pb2 import MATURITY_MATURE, Fruit, MeasureRequest
 from softgrip.v1.vision_pb2_grpc import VisionServiceStub
-from softgrip_picker.window import plan_grip
+from softgrip_picker.window import SLIP_MARGIN, load_n, plan_grip
 
 _DEFAULT_VALID_S = 60.0
 _MIN_VISIBLE_SHARE = 0.5
@@ -27,9 +29,17 @@ _HARDNESS_S = 10.0
 
 
 class Planner:
-    def __init__(self, vision: grpc.aio.Channel, hardness: grpc.aio.Channel, home: Path) -> None:
+    def __init__(
+        self, vision: grpc.aio.Channel, hardness: grpc.aio.Channel, home: Path, ceiling_n: float
+    ) -> None:
+        """`ceiling_n` stands in for a robot's own in a preview."""
         self._vision, self._hardness = VisionServiceStub(vision), HardnessServiceStub(hardness)
-        self._home = home
+        self._home, self._ceiling_n = home, ceiling_n
+
+    async def preview(self, request: PlanRequest, gripper: str) -> list[Pick]:
+        return await self.plan(
+            request, GatewayStatus(gripper=load_profile(gripper), ceiling_n=self._ceiling_n)
+        )
 
     async def plan(self, request: PlanRequest, robot: GatewayStatus) -> list[Pick]:
         crop = load_crop(request.frame.crop, self._home)
@@ -47,6 +57,7 @@ class Planner:
                 pick_id=uuid.uuid4().hex,
                 robot_id=request.robot_id,
                 frame_id=frame_id,
+                crop=crop.name,
                 fruit=fruit,
                 policy=request.policy or POLICY_GENTLE,
                 models=filter(None, [seen.model]),
@@ -74,6 +85,7 @@ class Planner:
                 fixed_width=request.fixed_width,
             )
             pick.order.CopyFrom(order)
+            pick.basis.CopyFrom(_basis(crop, pick.fruit, limit, robot))
             pick.result.state = PICK_STATE_PLANNED
             if refusal:
                 pick.result.CopyFrom(refusal.result())
@@ -82,7 +94,7 @@ class Planner:
     async def _limits(self, picks: list[Pick], model: str | None) -> list[float | Refusal]:
         """Each fruit's own limit. Notes the hardness and its model on the picks."""
         if not model or not picks:
-            return [float("inf")] * len(picks)
+            return [math.inf] * len(picks)
         specimens = [
             Specimen(
                 diameter_mm=size.diameter_mm,
@@ -101,6 +113,18 @@ class Planner:
             if prediction.HasField("hardness_n"):
                 pick.hardness_n = prediction.hardness_n
         return [Refusal(p.reason, p.detail) if p.reason else p.limit_n for p in answer.predictions]
+
+
+def _basis(crop: Crop, fruit: Fruit, hardness_limit_n: float, robot: GatewayStatus) -> WindowBasis:
+    return WindowBasis(
+        hardness_limit_n=hardness_limit_n if hardness_limit_n < math.inf else None,
+        crop_ceiling_n=crop.ceiling_n,
+        robot_ceiling_n=robot.ceiling_n,
+        load_n=load_n(crop, fruit.size),
+        friction=crop.friction,
+        slip_margin=SLIP_MARGIN,
+        gripper=robot.gripper,
+    )
 
 
 def _validate(request: PlanRequest, hold_s: float, valid_s: float) -> None:

@@ -27,6 +27,7 @@ async def record_events(link: Link, records: Records, fleet: Fleet, *, visiting:
             deliveries = await link.events(fleet.robots, _WAIT_S)
             for robot_id, _, event in deliveries:
                 event.robot_id = robot_id  # its stream says who sent it, whatever it claims
+                fleet.contacts.note(robot_id)
             news = [delivery.event for delivery in deliveries]
             if visiting and news:
                 news = await asyncio.to_thread(records.concerning, news)

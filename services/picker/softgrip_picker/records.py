@@ -8,10 +8,10 @@ from typing import Any
 import sqlalchemy as sa
 from google.protobuf.json_format import MessageToDict, ParseDict
 from prometheus_client import Counter
-from sqlalchemy.dialects import postgresql, sqlite
 
+from softgrip.db import reading, upsert
 from softgrip.db.schema import events, picks
-from softgrip.errors import InputError
+from softgrip.errors import NotFoundError
 from softgrip.names import is_name, require_name
 from softgrip.outcomes import Refusal, is_final, reason_name, state_name
 from softgrip.rpc.access import require_own
@@ -47,7 +47,7 @@ class Records:
             _count(pick.result)
 
     def get(self, pick_id: str) -> Pick:
-        with self._engine.begin() as db:
+        with reading(self._engine) as db:
             return _pick(_row(db, pick_id))
 
     def claim(self, pick_id: str, stamp: pb.Stamp, now: datetime) -> tuple[Pick, Refusal | None]:
@@ -80,7 +80,7 @@ class Records:
 
     def store(self, news: Sequence[pb.Event]) -> None:
         """Each event takes effect once, however often it comes. One that makes no sense is skipped."""
-        insert = (postgresql if self._engine.name == "postgresql" else sqlite).insert
+        insert = upsert(self._engine, events)
         sound = [event for event in news if is_name(event.pick_id) and _is_sound(event.result)]
         if not sound:
             return
@@ -88,7 +88,7 @@ class Records:
             # In one order, so that two replicas with the same events cannot deadlock.
             for event in sorted(sound, key=lambda event: (event.pick_id, event.kind)):
                 row = {"robot_id": event.robot_id, "pick_id": event.pick_id, "kind": event.kind}
-                first = insert(events).values(**row, stored_at=datetime.now(UTC)).on_conflict_do_nothing()
+                first = insert.values(**row, stored_at=datetime.now(UTC)).on_conflict_do_nothing()
                 if db.execute(first.returning(events.c.kind)).first():
                     _advance(db, event.robot_id, event.pick_id, event.result)
 
@@ -128,7 +128,7 @@ def _row(db: sa.Connection, pick_id: str, *, lock: bool = False) -> Any:
     query = picks.select().where(picks.c.pick_id == require_name("pick_id", pick_id))
     row = db.execute(query.with_for_update() if lock else query).first()
     if row is None:
-        raise InputError(f"there is no pick {pick_id[:64]!r}")
+        raise NotFoundError(f"there is no pick {pick_id[:64]!r}")
     require_own(row.robot_id)
     return row
 

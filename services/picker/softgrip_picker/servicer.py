@@ -11,7 +11,7 @@ from softgrip.errors import InputError, RefusedError, UnavailableError, require_
 from softgrip.link import Link, SilentError, silent_gateway
 from softgrip.names import require_name
 from softgrip.outcomes import Refusal, reason_name, state_name
-from softgrip.rpc.access import require_own
+from softgrip.rpc.access import caller, require_own
 from softgrip.v1 import picker_pb2 as pb
 from softgrip.v1 import picker_pb2_grpc
 from softgrip.v1.command_pb2 import (
@@ -124,8 +124,19 @@ class PickerServicer(picker_pb2_grpc.PickerServiceServicer):
         image = await self._frames.find(pick.frame_id) if request.with_image else None
         return pb.GetPickResponse(pick=pick, image=image)
 
+    async def ListRobots(self, request: pb.ListRobotsRequest, context: object) -> pb.ListRobotsResponse:
+        return pb.ListRobotsResponse(robots=await self._fleet.survey())
+
+    async def Preview(self, request: pb.PreviewRequest, context: object) -> pb.PreviewResponse:
+        return pb.PreviewResponse(picks=await self._planner.preview(request.plan, request.gripper))
+
+    async def Identify(self, request: pb.IdentifyRequest, context: object) -> pb.IdentifyResponse:
+        who = caller.get()
+        return pb.IdentifyResponse(name=who.name, role=who.role) if who else pb.IdentifyResponse()
+
     async def _ask(self, robot_id: str, command: Command) -> GatewayStatus:
         reply = await self._link.send(require_own(require_name("robot_id", robot_id)), command, _QUICK_S)
+        self._fleet.contacts.note(robot_id)
         _raise_if(Refusal(reply.refusal, reply.detail))
         return reply.status
 

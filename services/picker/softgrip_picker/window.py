@@ -15,13 +15,17 @@ _CAUTION_SD = 2.0
 _GRAVITY_M_S2 = 9.81
 
 
-def hold_min_n(crop: Crop, size: Size) -> float:
-    """Two contacts must detach and carry the heaviest fruit that the measurement allows."""
+def load_n(crop: Crop, size: Size) -> float:
+    """To detach and carry the heaviest fruit that the measurement allows."""
     diameter_mm = size.diameter_mm + _CAUTION_SD * size.diameter_sd_mm
     thickness_mm = size.thickness_mm + _CAUTION_SD * size.thickness_sd_mm
     mass_kg = crop.density_g_cm3 * math.pi / 6 * diameter_mm**2 * thickness_mm / 1e6
-    load_n = crop.detachment_n + mass_kg * _GRAVITY_M_S2 * (1 + crop.carry_acceleration_g)
-    return SLIP_MARGIN * load_n / (2 * crop.friction)
+    return crop.detachment_n + mass_kg * _GRAVITY_M_S2 * (1 + crop.carry_acceleration_g)
+
+
+def hold_min_n(crop: Crop, size: Size) -> float:
+    """Friction at two contacts bears the load."""
+    return SLIP_MARGIN * load_n(crop, size) / (2 * crop.friction)
 
 
 def plan_grip(

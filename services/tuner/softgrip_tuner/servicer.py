@@ -10,9 +10,9 @@ import grpc
 import numpy as np
 
 from softgrip import datasets
-from softgrip.blobs import Blobs
-from softgrip.errors import InputError
+from softgrip.errors import InputError, RefusedError
 from softgrip.rpc.workers import Workers
+from softgrip.store import KINDS, ModelStore, split_ref
 from softgrip.v1 import tuner_pb2 as pb
 from softgrip.v1 import tuner_pb2_grpc
 from softgrip_tuner.jobs.ledger import Key, Ledger
@@ -26,10 +26,11 @@ class TunerServicer(tuner_pb2_grpc.TunerServiceServicer):
     full_name = "softgrip.v1.TunerService"
 
     def __init__(
-        self, ledger: Ledger, catalogue: Catalogue, blobs: Blobs, announce: Callable[[Key], None]
+        self, ledger: Ledger, catalogue: Catalogue, store: ModelStore, announce: Callable[[Key], None]
     ) -> None:
-        self._ledger, self._catalogue, self._blobs, self._announce = ledger, catalogue, blobs, announce
+        self._ledger, self._catalogue, self._store, self._announce = ledger, catalogue, store, announce
         self._workers = Workers("the tuner", 2)
+        self._rolling_back = asyncio.Lock()
 
     def add_to(self, server: grpc.aio.Server) -> None:
         tuner_pb2_grpc.add_TunerServiceServicer_to_server(self, server)
@@ -44,17 +45,19 @@ class TunerServicer(tuner_pb2_grpc.TunerServiceServicer):
         self, request_iterator: AsyncIterator[pb.UploadDatasetRequest], context: object
     ) -> pb.UploadDatasetResponse:
         with tempfile.NamedTemporaryFile(suffix=".zip") as archive:
-            while part := await asyncio.wait_for(anext(request_iterator, None), _CHUNK_WAIT_S):
-                if archive.write(part.chunk) and archive.tell() > datasets.MAX_BYTES:
-                    raise InputError(f"a dataset is at most {datasets.MAX_BYTES >> 30} GiB")
+            async with asyncio.timeout(_CHUNK_WAIT_S) as idle:
+                async for part in request_iterator:
+                    idle.reschedule(asyncio.get_running_loop().time() + _CHUNK_WAIT_S)
+                    if archive.write(part.chunk) and archive.tell() > datasets.MAX_BYTES:
+                        raise InputError(f"a dataset is at most {datasets.MAX_BYTES >> 30} GiB")
             archive.flush()
-            dataset_id = await asyncio.to_thread(datasets.put, self._blobs, Path(archive.name))
+            dataset_id = await asyncio.to_thread(datasets.put, self._store.blobs, Path(archive.name))
         return pb.UploadDatasetResponse(dataset_id=dataset_id)
 
     async def SubmitJob(self, request: pb.SubmitJobRequest, context: object) -> pb.SubmitJobResponse:
         def submit() -> pb.Job:
             self._catalogue.check(request.spec)
-            datasets.require(self._blobs, request.spec.dataset_id)
+            datasets.require(self._store.blobs, request.spec.dataset_id)
             self._announce(key := self._ledger.submit(request.spec))
             return self._ledger.get(key.job_id)
 
@@ -79,6 +82,39 @@ class TunerServicer(tuner_pb2_grpc.TunerServiceServicer):
         return pb.ListJobsResponse(
             jobs=await asyncio.to_thread(self._ledger.latest, min(request.limit or 100, 1000))
         )
+
+    async def ListModels(self, request: pb.ListModelsRequest, context: object) -> pb.ListModelsResponse:
+        return pb.ListModelsResponse(models=await asyncio.to_thread(_list_models, self._store))
+
+    async def GetModel(self, request: pb.GetModelRequest, context: object) -> pb.GetModelResponse:
+        model = await asyncio.to_thread(self._store.load, *split_ref(request.model))
+        active = await asyncio.to_thread(self._store.is_active, model)
+        return pb.GetModelResponse(model=model.ref, active=active, card=model.card)
+
+    async def RollBackModel(
+        self, request: pb.RollBackModelRequest, context: object
+    ) -> pb.RollBackModelResponse:
+        kind, named = split_ref(request.model)
+        name, _, version = named.partition("@")
+        async with self._rolling_back:
+            _, active = await asyncio.to_thread(self._store.resolve, kind, name)
+            if version != active:
+                raise RefusedError(f"the version in use is {kind}/{name}@{active}; name that to roll it back")
+            earlier = await asyncio.to_thread(self._store.roll_back, kind, name)
+        return pb.RollBackModelResponse(model=earlier.ref)
+
+
+def _list_models(store: ModelStore) -> list[pb.ModelVersions]:
+    models = []
+    for kind in KINDS:
+        for name, versions in sorted(store.versions(kind).items()):
+            *_, previous, active = "", "", *store.history(kind, name)
+            models.append(
+                pb.ModelVersions(
+                    kind=kind, name=name, versions=versions, active_version=active, previous_version=previous
+                )
+            )
+    return models
 
 
 def _suggest(request: pb.SuggestRequest) -> pb.SuggestResponse:

@@ -1,5 +1,8 @@
 """The database: SQLite when embedded, PostgreSQL in a fleet."""
 
+import contextlib
+import sqlite3
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +12,7 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
+from sqlalchemy.dialects import postgresql, sqlite
 
 from softgrip.errors import InputError, SoftgripError, UnavailableError
 
@@ -52,7 +56,29 @@ def open_database(where: Path | str, *, migrate: bool = False) -> sa.Engine:
                 f"the database {name} is damaged or from a newer softgrip: {error}"
             ) from error
         raise
+    if isinstance(where, Path):
+        # With a write-ahead log no reader holds up a pick. If the file is busy, the next opener sets it.
+        with (
+            contextlib.closing(engine.raw_connection()) as raw,
+            contextlib.suppress(sqlite3.OperationalError),
+        ):
+            raw.cursor().execute("PRAGMA journal_mode = WAL")
     return engine
+
+
+def reading(engine: sa.Engine) -> sa.Connection:
+    """A connection for queries alone. It takes no write lock."""
+    return engine.connect().execution_options(reading=True)
+
+
+def upsert(engine: sa.Engine, table: sa.Table) -> Any:
+    """An insert that has the `on_conflict_` methods."""
+    return (postgresql if engine.name == "postgresql" else sqlite).insert(table)
+
+
+def as_utc(stored: datetime) -> datetime:
+    """SQLite keeps no time zone, and PostgreSQL answers in its own."""
+    return stored.astimezone(UTC) if stored.tzinfo else stored.replace(tzinfo=UTC)
 
 
 def _sqlite(path: Path) -> sa.Engine:
@@ -62,7 +88,8 @@ def _sqlite(path: Path) -> sa.Engine:
     @sa.event.listens_for(engine, "begin")
     def lock_first(connection: Any) -> None:
         # Takes the write lock up front, so that two processes migrate or claim in turn.
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        if not connection.get_execution_options().get("reading"):
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
 
     return engine
 

@@ -19,7 +19,41 @@ picks = sa.Table(
     # softgrip.v1.Pick without its result, and softgrip.v1.PickResult, in protobuf's JSON form.
     sa.Column("plan", sa.JSON, nullable=False),
     sa.Column("result", sa.JSON, nullable=False),
-    sa.Index("picks_by_state", "state", "robot_id"),
+    # Each holds every column that a list filters by, so a search reads no row that it will not show.
+    sa.Index("picks_by_time", "planned_at", "pick_id", "robot_id", "state", "reason"),
+    sa.Index("picks_by_robot", "robot_id", "planned_at", "pick_id", "state", "reason"),
+    sa.Index("picks_by_state", "state", "planned_at", "pick_id", "robot_id", "reason"),
+    sa.Index("picks_by_reason", "reason", "planned_at", "pick_id", "robot_id", "state"),
+)
+
+inspections = sa.Table(
+    "inspections",
+    metadata,
+    sa.Column("pick_id", sa.String(32), sa.ForeignKey("picks.pick_id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("cultivar", sa.String(64), nullable=False),
+    sa.Column("measured_hardness_n", sa.Double),
+    sa.Column("damaged", sa.Boolean),
+    sa.Column("added_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("added_by", sa.String(64), nullable=False),
+    # Copied from the pick, so that scores are sums over this table alone.
+    sa.Column("planned_at", sa.DateTime(timezone=True), nullable=False, index=True),
+    sa.Column("robot_id", sa.String(64), nullable=False),
+    sa.Column("crop", sa.String(64), nullable=False),
+    sa.Column("hardness_model", sa.String(100), nullable=False),
+    sa.Column("diameter_mm", sa.Double),
+    sa.Column("thickness_mm", sa.Double),
+    sa.Column("hardness_n", sa.Double),
+    sa.Column("limit_n", sa.Double),
+    sa.Column("simulated", sa.Boolean, nullable=False),
+    sa.Column("gripped", sa.Boolean, nullable=False),
+    sa.Column("trainable", sa.Boolean, nullable=False),
+)
+
+contacts = sa.Table(
+    "contacts",
+    metadata,
+    sa.Column("robot_id", sa.String(64), primary_key=True),
+    sa.Column("heard_at", sa.DateTime(timezone=True), nullable=False),
 )
 
 robots = sa.Table(

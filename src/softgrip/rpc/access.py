@@ -9,6 +9,7 @@ from softgrip.errors import ForbiddenError
 Role = Literal["robot", "operator", "trainer"]
 
 _ROBOT, _OPERATOR, _TRAINER = {"robot"}, {"operator"}, {"trainer"}
+_ANYONE = _ROBOT | _OPERATOR | _TRAINER
 
 ROLES: dict[str, set[str]] = {
     # Only a robot's own program moves its gripper. An operator can stop it, and clear a stop.
@@ -19,12 +20,20 @@ ROLES: dict[str, set[str]] = {
     "PickerService/RenewLease": _ROBOT,
     "PickerService/Stop": _ROBOT | _OPERATOR,
     "PickerService/GetStatus": _ROBOT | _OPERATOR,
-    "PickerService/GetPick": _ROBOT | _OPERATOR,
+    "PickerService/ListRobots": _OPERATOR,
     "PickerService/StopFleet": _OPERATOR,
     "PickerService/Reset": _OPERATOR,
-    "VisionService/Measure": _ROBOT | _OPERATOR | _TRAINER,
-    "HardnessService/Predict": _ROBOT | _OPERATOR | _TRAINER,
-    "RelaxationService/Forecast": _ROBOT | _OPERATOR | _TRAINER,
+    "PickerService/GetPick": _ANYONE,
+    "PickerService/Preview": _ANYONE,
+    "PickerService/Identify": _ANYONE,
+    "RecordService/ListPicks": _ANYONE,
+    "RecordService/CountPicks": _OPERATOR | _TRAINER,
+    "RecordService/ListInspections": _OPERATOR | _TRAINER,
+    "RecordService/ScoreInspections": _OPERATOR | _TRAINER,
+    "RecordService/AddInspections": _TRAINER,  # models learn from them
+    "VisionService/Measure": _ANYONE,
+    "HardnessService/Predict": _ANYONE,
+    "RelaxationService/Forecast": _ANYONE,
     "TunerService/Suggest": _TRAINER,
     "TunerService/Analyse": _TRAINER,
     "TunerService/UploadDataset": _TRAINER,
@@ -32,6 +41,9 @@ ROLES: dict[str, set[str]] = {
     "TunerService/CancelJob": _TRAINER,
     "TunerService/WatchJob": _TRAINER | _OPERATOR,
     "TunerService/ListJobs": _TRAINER | _OPERATOR,
+    "TunerService/ListModels": _TRAINER | _OPERATOR,
+    "TunerService/GetModel": _TRAINER | _OPERATOR,
+    "TunerService/RollBackModel": _TRAINER,
 }
 
 
@@ -44,6 +56,11 @@ class Caller:
 
 # None on a loopback server without credentials, where every caller may do everything.
 caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
+
+
+def require_role(who: Caller | None, method: str) -> None:
+    if who and who.role not in ROLES.get(method, ()):
+        raise ForbiddenError(f"the role {who.role} may not call {method}")
 
 
 def require_own(robot_id: str) -> str:

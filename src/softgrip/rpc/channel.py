@@ -6,7 +6,15 @@ from typing import Any
 
 import grpc
 
-from softgrip.errors import ForbiddenError, InputError, RefusedError, SoftgripError, UnavailableError
+from softgrip.errors import (
+    ForbiddenError,
+    InputError,
+    NotFoundError,
+    RefusedError,
+    SoftgripError,
+    UnauthenticatedError,
+    UnavailableError,
+)
 from softgrip.rpc import MAX_MESSAGE_BYTES
 from softgrip.settings import Settings, reveal
 
@@ -38,7 +46,7 @@ def open_async_channel(address: str, settings: Settings | None = None) -> grpc.a
 
 
 def _secure(settings: Settings | None) -> tuple[grpc.ChannelCredentials, list[tuple[str, Any]]] | None:
-    if not settings or not (settings.token or settings.trusted_pem or settings.tls_cert):
+    if not settings or not settings.calls_over_tls:
         return None
     credentials = grpc.ssl_channel_credentials(settings.trusted_pem.encode() or None)
     if token := reveal(settings.token):
@@ -61,7 +69,11 @@ def calling(peer: str) -> Iterator[None]:
                 raise InputError(details) from None
             case grpc.StatusCode.FAILED_PRECONDITION:
                 raise RefusedError(details) from None
-            case grpc.StatusCode.UNAUTHENTICATED | grpc.StatusCode.PERMISSION_DENIED:
+            case grpc.StatusCode.NOT_FOUND:
+                raise NotFoundError(details) from None
+            case grpc.StatusCode.UNAUTHENTICATED:
+                raise UnauthenticatedError(details) from None
+            case grpc.StatusCode.PERMISSION_DENIED:
                 raise ForbiddenError(details) from None
             case grpc.StatusCode.DEADLINE_EXCEEDED:
                 raise UnavailableError(f"{peer} did not answer in time") from None

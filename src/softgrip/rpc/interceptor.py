@@ -13,6 +13,7 @@ from prometheus_client import Counter, Gauge, Histogram
 from softgrip.errors import (
     ForbiddenError,
     InputError,
+    NotFoundError,
     OverloadedError,
     RefusedError,
     SoftgripError,
@@ -34,6 +35,7 @@ _SECONDS = Histogram("softgrip_rpc_seconds", "Time in a call.", ["method"])
 _CODES: list[tuple[type[Exception], grpc.StatusCode]] = [
     (UnauthenticatedError, grpc.StatusCode.UNAUTHENTICATED),
     (ForbiddenError, grpc.StatusCode.PERMISSION_DENIED),
+    (NotFoundError, grpc.StatusCode.NOT_FOUND),
     (InputError, grpc.StatusCode.INVALID_ARGUMENT),
     (RefusedError, grpc.StatusCode.FAILED_PRECONDITION),
     (OverloadedError, grpc.StatusCode.RESOURCE_EXHAUSTED),
@@ -81,8 +83,7 @@ class Supervisor(grpc.aio.ServerInterceptor):
             return None
         if not (who := self._identify(metadata.get("authorization", "").removeprefix("Bearer "))):
             raise UnauthenticatedError("the call's credentials are missing, wrong or revoked")
-        if who.role not in access.ROLES.get(name := method.removeprefix("/softgrip.v1."), ()):
-            raise ForbiddenError(f"the role {who.role} may not call {name}")
+        access.require_role(who, method.removeprefix("/softgrip.v1."))
         return who
 
 
@@ -108,7 +109,7 @@ async def _supervised(method: str, context: Context) -> AsyncIterator[None]:
         if known is None:
             log.exception("%s failed", method)
         code = known or grpc.StatusCode.INTERNAL
-        await context.abort(code, str(error)[:1000] if known else "internal error; see the log")
+        await context.abort(code, str(error)[:2500] if known else "internal error; see the log")
     finally:
         _CALLS.labels(method, code.name).inc()
         _SECONDS.labels(method).observe(time.perf_counter() - started)

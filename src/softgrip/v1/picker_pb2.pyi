@@ -64,6 +64,8 @@ class Pick(_message.Message):
     SIMULATED_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
     FRAME_ID_FIELD_NUMBER: _builtins.int
+    CROP_FIELD_NUMBER: _builtins.int
+    BASIS_FIELD_NUMBER: _builtins.int
     pick_id: _builtins.str
     """Unique."""
     robot_id: _builtins.str
@@ -76,6 +78,8 @@ class Pick(_message.Message):
     """Whether the gripper, and so the outcome, is simulated."""
     frame_id: _builtins.str
     """Shared by the picks from one frame."""
+    crop: _builtins.str
+    """The crop's name."""
     @_builtins.property
     def fruit(self) -> _vision_pb2.Fruit:
         """As vision saw it."""
@@ -100,6 +104,10 @@ class Pick(_message.Message):
     def result(self) -> _command_pb2.PickResult:
         """What has become of it."""
 
+    @_builtins.property
+    def basis(self) -> Global___WindowBasis:
+        """Present with `order`."""
+
     def __init__(
         self,
         *,
@@ -115,16 +123,68 @@ class Pick(_message.Message):
         simulated: _builtins.bool = ...,
         result: _command_pb2.PickResult | None = ...,
         frame_id: _builtins.str = ...,
+        crop: _builtins.str = ...,
+        basis: Global___WindowBasis | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_hardness_n", b"_hardness_n", "expires_at", b"expires_at", "fruit", b"fruit", "hardness_n", b"hardness_n", "order", b"order", "planned_at", b"planned_at", "result", b"result"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_hardness_n", b"_hardness_n", "basis", b"basis", "expires_at", b"expires_at", "fruit", b"fruit", "hardness_n", b"hardness_n", "order", b"order", "planned_at", b"planned_at", "result", b"result"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hardness_n", b"_hardness_n", "expires_at", b"expires_at", "frame_id", b"frame_id", "fruit", b"fruit", "hardness_n", b"hardness_n", "models", b"models", "order", b"order", "pick_id", b"pick_id", "planned_at", b"planned_at", "policy", b"policy", "result", b"result", "robot_id", b"robot_id", "simulated", b"simulated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hardness_n", b"_hardness_n", "basis", b"basis", "crop", b"crop", "expires_at", b"expires_at", "frame_id", b"frame_id", "fruit", b"fruit", "hardness_n", b"hardness_n", "models", b"models", "order", b"order", "pick_id", b"pick_id", "planned_at", b"planned_at", "policy", b"policy", "result", b"result", "robot_id", b"robot_id", "simulated", b"simulated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__hardness_n: _TypeAlias = _typing.Literal["hardness_n"]  # noqa: Y015
     _WhichOneofArgType__hardness_n: _TypeAlias = _typing.Literal["_hardness_n", b"_hardness_n"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__hardness_n) -> _WhichOneofReturnType__hardness_n | None: ...
 
 Global___Pick: _TypeAlias = Pick  # noqa: Y015
+
+@_typing.final
+class WindowBasis(_message.Message):
+    """What a force window was made from, as it stood at the time."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HARDNESS_LIMIT_N_FIELD_NUMBER: _builtins.int
+    CROP_CEILING_N_FIELD_NUMBER: _builtins.int
+    ROBOT_CEILING_N_FIELD_NUMBER: _builtins.int
+    LOAD_N_FIELD_NUMBER: _builtins.int
+    FRICTION_FIELD_NUMBER: _builtins.int
+    SLIP_MARGIN_FIELD_NUMBER: _builtins.int
+    GRIPPER_FIELD_NUMBER: _builtins.int
+    hardness_limit_n: _builtins.float
+    """The hardness model's limit; absent without one."""
+    crop_ceiling_n: _builtins.float
+    """The crop's."""
+    robot_ceiling_n: _builtins.float
+    """The gateway's."""
+    load_n: _builtins.float
+    """To detach the fruit and carry it."""
+    friction: _builtins.float
+    """Between skin and finger."""
+    slip_margin: _builtins.float
+    """Against slip."""
+    @_builtins.property
+    def gripper(self) -> _command_pb2.GripperProfile:
+        """What was to grip."""
+
+    def __init__(
+        self,
+        *,
+        hardness_limit_n: _builtins.float | None = ...,
+        crop_ceiling_n: _builtins.float = ...,
+        robot_ceiling_n: _builtins.float = ...,
+        load_n: _builtins.float = ...,
+        friction: _builtins.float = ...,
+        slip_margin: _builtins.float = ...,
+        gripper: _command_pb2.GripperProfile | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_hardness_limit_n", b"_hardness_limit_n", "gripper", b"gripper", "hardness_limit_n", b"hardness_limit_n"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hardness_limit_n", b"_hardness_limit_n", "crop_ceiling_n", b"crop_ceiling_n", "friction", b"friction", "gripper", b"gripper", "hardness_limit_n", b"hardness_limit_n", "load_n", b"load_n", "robot_ceiling_n", b"robot_ceiling_n", "slip_margin", b"slip_margin"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__hardness_limit_n: _TypeAlias = _typing.Literal["hardness_limit_n"]  # noqa: Y015
+    _WhichOneofArgType__hardness_limit_n: _TypeAlias = _typing.Literal["_hardness_limit_n", b"_hardness_limit_n"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__hardness_limit_n) -> _WhichOneofReturnType__hardness_limit_n | None: ...
+
+Global___WindowBasis: _TypeAlias = WindowBasis  # noqa: Y015
 
 @_typing.final
 class MaturityRange(_message.Message):
@@ -704,3 +764,177 @@ class GetPickResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetPickResponse: _TypeAlias = GetPickResponse  # noqa: Y015
+
+@_typing.final
+class ListRobotsRequest(_message.Message):
+    """All robots."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListRobotsRequest: _TypeAlias = ListRobotsRequest  # noqa: Y015
+
+@_typing.final
+class Robot(_message.Message):
+    """One robot, as of now."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROBOT_ID_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    LAST_CONTACT_AT_FIELD_NUMBER: _builtins.int
+    STOP_PENDING_FIELD_NUMBER: _builtins.int
+    robot_id: _builtins.str
+    """Its name."""
+    stop_pending: _builtins.bool
+    """A fleet-wide stop is still being repeated to it."""
+    @_builtins.property
+    def status(self) -> _command_pb2.GatewayStatus:
+        """Absent if its gateway did not answer."""
+
+    @_builtins.property
+    def last_contact_at(self) -> _timestamp_pb2.Timestamp:
+        """When a picker last heard from its gateway; absent if none has."""
+
+    def __init__(
+        self,
+        *,
+        robot_id: _builtins.str = ...,
+        status: _command_pb2.GatewayStatus | None = ...,
+        last_contact_at: _timestamp_pb2.Timestamp | None = ...,
+        stop_pending: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["last_contact_at", b"last_contact_at", "status", b"status"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["last_contact_at", b"last_contact_at", "robot_id", b"robot_id", "status", b"status", "stop_pending", b"stop_pending"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Robot: _TypeAlias = Robot  # noqa: Y015
+
+@_typing.final
+class ListRobotsResponse(_message.Message):
+    """Those that a picker has served, and those that hold credentials."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROBOTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def robots(self) -> _containers.RepeatedCompositeFieldContainer[Global___Robot]:
+        """By name."""
+
+    def __init__(
+        self,
+        *,
+        robots: _abc.Iterable[Global___Robot] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["robots", b"robots"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListRobotsResponse: _TypeAlias = ListRobotsResponse  # noqa: Y015
+
+@_typing.final
+class PreviewRequest(_message.Message):
+    """A frame to try."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PLAN_FIELD_NUMBER: _builtins.int
+    GRIPPER_FIELD_NUMBER: _builtins.int
+    gripper: _builtins.str
+    """A profile, such as rg2-ft."""
+    @_builtins.property
+    def plan(self) -> Global___PlanRequest:
+        """Its robot_id is ignored."""
+
+    def __init__(
+        self,
+        *,
+        plan: Global___PlanRequest | None = ...,
+        gripper: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["plan", b"plan"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gripper", b"gripper", "plan", b"plan"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PreviewRequest: _TypeAlias = PreviewRequest  # noqa: Y015
+
+@_typing.final
+class PreviewResponse(_message.Message):
+    """What Plan would have said."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PICKS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def picks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Pick]:
+        """One for each fruit, planned or refused."""
+
+    def __init__(
+        self,
+        *,
+        picks: _abc.Iterable[Global___Pick] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["picks", b"picks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PreviewResponse: _TypeAlias = PreviewResponse  # noqa: Y015
+
+@_typing.final
+class IdentifyRequest(_message.Message):
+    """The caller."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___IdentifyRequest: _TypeAlias = IdentifyRequest  # noqa: Y015
+
+@_typing.final
+class IdentifyResponse(_message.Message):
+    """Both are empty on a server that asks for no credentials."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """As issued."""
+    role: _builtins.str
+    """robot, operator or trainer."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        role: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "role", b"role"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___IdentifyResponse: _TypeAlias = IdentifyResponse  # noqa: Y015

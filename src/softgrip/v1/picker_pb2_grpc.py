@@ -86,6 +86,21 @@ class PickerServiceStub:
                 request_serializer=softgrip_dot_v1_dot_picker__pb2.GetPickRequest.SerializeToString,
                 response_deserializer=softgrip_dot_v1_dot_picker__pb2.GetPickResponse.FromString,
                 _registered_method=True)
+        self.ListRobots = channel.unary_unary(
+                '/softgrip.v1.PickerService/ListRobots',
+                request_serializer=softgrip_dot_v1_dot_picker__pb2.ListRobotsRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_picker__pb2.ListRobotsResponse.FromString,
+                _registered_method=True)
+        self.Preview = channel.unary_unary(
+                '/softgrip.v1.PickerService/Preview',
+                request_serializer=softgrip_dot_v1_dot_picker__pb2.PreviewRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_picker__pb2.PreviewResponse.FromString,
+                _registered_method=True)
+        self.Identify = channel.unary_unary(
+                '/softgrip.v1.PickerService/Identify',
+                request_serializer=softgrip_dot_v1_dot_picker__pb2.IdentifyRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_picker__pb2.IdentifyResponse.FromString,
+                _registered_method=True)
 
 
 class PickerServiceServicer:
@@ -159,7 +174,28 @@ class PickerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetPick(self, request, context):
-        """Reads the record of a pick.
+        """Reads the record of a pick; NOT_FOUND if there is none.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListRobots(self, request, context):
+        """Asks every robot's gateway how it is, and waits up to a second.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Preview(self, request, context):
+        """Plans for a model of gripper instead of a robot. Nothing is stored, so nothing can be gripped.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Identify(self, request, context):
+        """Says whose credentials the call carries.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -217,6 +253,21 @@ def add_PickerServiceServicer_to_server(servicer, server):
                     servicer.GetPick,
                     request_deserializer=softgrip_dot_v1_dot_picker__pb2.GetPickRequest.FromString,
                     response_serializer=softgrip_dot_v1_dot_picker__pb2.GetPickResponse.SerializeToString,
+            ),
+            'ListRobots': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRobots,
+                    request_deserializer=softgrip_dot_v1_dot_picker__pb2.ListRobotsRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_picker__pb2.ListRobotsResponse.SerializeToString,
+            ),
+            'Preview': grpc.unary_unary_rpc_method_handler(
+                    servicer.Preview,
+                    request_deserializer=softgrip_dot_v1_dot_picker__pb2.PreviewRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_picker__pb2.PreviewResponse.SerializeToString,
+            ),
+            'Identify': grpc.unary_unary_rpc_method_handler(
+                    servicer.Identify,
+                    request_deserializer=softgrip_dot_v1_dot_picker__pb2.IdentifyRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_picker__pb2.IdentifyResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -491,6 +542,87 @@ class PickerService:
             '/softgrip.v1.PickerService/GetPick',
             softgrip_dot_v1_dot_picker__pb2.GetPickRequest.SerializeToString,
             softgrip_dot_v1_dot_picker__pb2.GetPickResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListRobots(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/softgrip.v1.PickerService/ListRobots',
+            softgrip_dot_v1_dot_picker__pb2.ListRobotsRequest.SerializeToString,
+            softgrip_dot_v1_dot_picker__pb2.ListRobotsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Preview(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/softgrip.v1.PickerService/Preview',
+            softgrip_dot_v1_dot_picker__pb2.PreviewRequest.SerializeToString,
+            softgrip_dot_v1_dot_picker__pb2.PreviewResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Identify(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/softgrip.v1.PickerService/Identify',
+            softgrip_dot_v1_dot_picker__pb2.IdentifyRequest.SerializeToString,
+            softgrip_dot_v1_dot_picker__pb2.IdentifyResponse.FromString,
             options,
             channel_credentials,
             insecure,

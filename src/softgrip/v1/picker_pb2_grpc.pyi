@@ -58,7 +58,13 @@ class PickerServiceStub:
     GetStatus: _grpc.UnaryUnaryMultiCallable[_picker_pb2.GetStatusRequest, _picker_pb2.GetStatusResponse]
     """Asks a robot's gateway how it is."""
     GetPick: _grpc.UnaryUnaryMultiCallable[_picker_pb2.GetPickRequest, _picker_pb2.GetPickResponse]
-    """Reads the record of a pick."""
+    """Reads the record of a pick; NOT_FOUND if there is none."""
+    ListRobots: _grpc.UnaryUnaryMultiCallable[_picker_pb2.ListRobotsRequest, _picker_pb2.ListRobotsResponse]
+    """Asks every robot's gateway how it is, and waits up to a second."""
+    Preview: _grpc.UnaryUnaryMultiCallable[_picker_pb2.PreviewRequest, _picker_pb2.PreviewResponse]
+    """Plans for a model of gripper instead of a robot. Nothing is stored, so nothing can be gripped."""
+    Identify: _grpc.UnaryUnaryMultiCallable[_picker_pb2.IdentifyRequest, _picker_pb2.IdentifyResponse]
+    """Says whose credentials the call carries."""
 
 @_typing.type_check_only
 class PickerServiceAsyncStub(PickerServiceStub):
@@ -90,7 +96,13 @@ class PickerServiceAsyncStub(PickerServiceStub):
     GetStatus: _aio.UnaryUnaryMultiCallable[_picker_pb2.GetStatusRequest, _picker_pb2.GetStatusResponse]  # type: ignore[assignment]
     """Asks a robot's gateway how it is."""
     GetPick: _aio.UnaryUnaryMultiCallable[_picker_pb2.GetPickRequest, _picker_pb2.GetPickResponse]  # type: ignore[assignment]
-    """Reads the record of a pick."""
+    """Reads the record of a pick; NOT_FOUND if there is none."""
+    ListRobots: _aio.UnaryUnaryMultiCallable[_picker_pb2.ListRobotsRequest, _picker_pb2.ListRobotsResponse]  # type: ignore[assignment]
+    """Asks every robot's gateway how it is, and waits up to a second."""
+    Preview: _aio.UnaryUnaryMultiCallable[_picker_pb2.PreviewRequest, _picker_pb2.PreviewResponse]  # type: ignore[assignment]
+    """Plans for a model of gripper instead of a robot. Nothing is stored, so nothing can be gripped."""
+    Identify: _aio.UnaryUnaryMultiCallable[_picker_pb2.IdentifyRequest, _picker_pb2.IdentifyResponse]  # type: ignore[assignment]
+    """Says whose credentials the call carries."""
 
 class PickerServiceServicer(metaclass=_abc_1.ABCMeta):
     """What a robot's program calls. A refused fruit is a result; bad input is INVALID_ARGUMENT, a
@@ -179,6 +191,30 @@ class PickerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _picker_pb2.GetPickRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_picker_pb2.GetPickResponse, _abc.Awaitable[_picker_pb2.GetPickResponse]]:
-        """Reads the record of a pick."""
+        """Reads the record of a pick; NOT_FOUND if there is none."""
+
+    @_abc_1.abstractmethod
+    def ListRobots(
+        self,
+        request: _picker_pb2.ListRobotsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_picker_pb2.ListRobotsResponse, _abc.Awaitable[_picker_pb2.ListRobotsResponse]]:
+        """Asks every robot's gateway how it is, and waits up to a second."""
+
+    @_abc_1.abstractmethod
+    def Preview(
+        self,
+        request: _picker_pb2.PreviewRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_picker_pb2.PreviewResponse, _abc.Awaitable[_picker_pb2.PreviewResponse]]:
+        """Plans for a model of gripper instead of a robot. Nothing is stored, so nothing can be gripped."""
+
+    @_abc_1.abstractmethod
+    def Identify(
+        self,
+        request: _picker_pb2.IdentifyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_picker_pb2.IdentifyResponse, _abc.Awaitable[_picker_pb2.IdentifyResponse]]:
+        """Says whose credentials the call carries."""
 
 def add_PickerServiceServicer_to_server(servicer: PickerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17softgrip/v1/tuner.proto\x12\x0bsoftgrip.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"O\n\x06\x46\x61\x63tor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03low\x18\x02 \x01(\x01\x12\x0c\n\x04high\x18\x03 \x01(\x01\x12\x0f\n\x07integer\x18\x04 \x01(\x08\x12\x0b\n\x03log\x18\x05 \x01(\x08\"\xa7\x01\n\x05Trial\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\r\n\x05round\x18\x02 \x01(\r\x12\x32\n\x08settings\x18\x03 \x03(\x0b\x32 .softgrip.v1.Trial.SettingsEntry\x12\x11\n\x04loss\x18\x04 \x01(\x01H\x00\x88\x01\x01\x1a/\n\rSettingsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x07\n\x05_loss\"9\n\x06Search\x12\x11\n\tpublished\x18\x01 \x01(\x08\x12\x0e\n\x06\x62udget\x18\x02 \x01(\r\x12\x0c\n\x04seed\x18\x03 \x01(\r\"\x7f\n\x0eSuggestRequest\x12$\n\x07\x66\x61\x63tors\x18\x01 \x03(\x0b\x32\x13.softgrip.v1.Factor\x12#\n\x06search\x18\x02 \x01(\x0b\x32\x13.softgrip.v1.Search\x12\"\n\x06trials\x18\x03 \x03(\x0b\x32\x12.softgrip.v1.Trial\"W\n\x0fSuggestResponse\x12\"\n\x06trials\x18\x01 \x03(\x0b\x32\x12.softgrip.v1.Trial\x12 \n\x04\x62\x65st\x18\x02 \x01(\x0b\x32\x12.softgrip.v1.Trial\"v\n\x0e\x41nalyseRequest\x12$\n\x07\x66\x61\x63tors\x18\x01 \x03(\x0b\x32\x13.softgrip.v1.Factor\x12\"\n\x06trials\x18\x02 \x03(\x0b\x32\x12.softgrip.v1.Trial\x12\x0b\n\x03log\x18\x03 \x01(\x08\x12\r\n\x05terms\x18\x04 \x01(\t\"\xeb\x01\n\x0f\x41nalyseResponse\x12\r\n\x05terms\x18\x01 \x03(\t\x12\t\n\x01\x66\x18\x02 \x01(\x01\x12\x13\n\x0br2_adjusted\x18\x03 \x01(\x01\x12\x19\n\x0cr2_predicted\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12:\n\x07optimum\x18\x05 \x03(\x0b\x32).softgrip.v1.AnalyseResponse.OptimumEntry\x12\x11\n\tpredicted\x18\x06 \x01(\x01\x1a.\n\x0cOptimumEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x0f\n\r_r2_predicted\"%\n\x14UploadDatasetRequest\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\"+\n\x15UploadDatasetResponse\x12\x12\n\ndataset_id\x18\x01 \x01(\t\"\xc1\x01\n\x0cTableOptions\x12\x10\n\x08\x66\x65\x61tures\x18\x01 \x03(\t\x12\x37\n\x07\x63olumns\x18\x02 \x03(\x0b\x32&.softgrip.v1.TableOptions.ColumnsEntry\x12\r\n\x05group\x18\x03 \x01(\t\x12\x15\n\rskip_bad_rows\x18\x04 \x01(\x08\x12\x10\n\x08response\x18\x05 \x01(\t\x1a.\n\x0c\x43olumnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa1\x01\n\rExportOptions\x12\x34\n\x05units\x18\x01 \x03(\x0b\x32%.softgrip.v1.ExportOptions.UnitsEntry\x12\x10\n\x08specimen\x18\x02 \x01(\t\x12\x11\n\x04tare\x18\x03 \x01(\x08H\x00\x88\x01\x01\x1a,\n\nUnitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05_tare\"\x9e\x02\n\x07JobSpec\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x12\n\ndataset_id\x18\x03 \x01(\t\x12\x0c\n\x04\x62\x61se\x18\x04 \x01(\t\x12\r\n\x05steps\x18\x05 \x01(\r\x12\x0e\n\x06\x63redit\x18\x06 \x01(\t\x12(\n\x05table\x18\x07 \x01(\x0b\x32\x19.softgrip.v1.TableOptions\x12+\n\x07\x65xports\x18\x08 \x01(\x0b\x32\x1a.softgrip.v1.ExportOptions\x12\x11\n\x04risk\x18\t \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04\x63rop\x18\n \x01(\t\x12\x10\n\x08rendered\x18\x0b \x01(\r\x12#\n\x06search\x18\x0c \x01(\x0b\x32\x13.softgrip.v1.SearchB\x07\n\x05_risk\"p\n\tJobResult\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x63tive\x18\x02 \x01(\x08\x12\x0c\n\x04note\x18\x03 \x01(\t\x12\x14\n\x0cmetrics_json\x18\x04 \x01(\t\x12 \n\x04\x62\x65st\x18\x05 \x01(\x0b\x32\x12.softgrip.v1.Trial\"\xfe\x01\n\x03Job\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\"\n\x04spec\x18\x02 \x01(\x0b\x32\x14.softgrip.v1.JobSpec\x12$\n\x05state\x18\x03 \x01(\x0e\x32\x15.softgrip.v1.JobState\x12\x10\n\x08progress\x18\x04 \x01(\x01\x12\r\n\x05\x65rror\x18\x05 \x01(\t\x12&\n\x06result\x18\x06 \x01(\x0b\x32\x16.softgrip.v1.JobResult\x12\x30\n\x0csubmitted_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\"\n\x06trials\x18\x08 \x03(\x0b\x32\x12.softgrip.v1.Trial\"6\n\x10SubmitJobRequest\x12\"\n\x04spec\x18\x01 \x01(\x0b\x32\x14.softgrip.v1.JobSpec\"2\n\x11SubmitJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.softgrip.v1.Job\"!\n\x0fWatchJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"1\n\x10WatchJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.softgrip.v1.Job\"\"\n\x10\x43\x61ncelJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"2\n\x11\x43\x61ncelJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.softgrip.v1.Job\" \n\x0fListJobsRequest\x12\r\n\x05limit\x18\x01 \x01(\r\"2\n\x10ListJobsResponse\x12\x1e\n\x04jobs\x18\x01 \x03(\x0b\x32\x10.softgrip.v1.Job*\x9a\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x32\xa0\x04\n\x0cTunerService\x12\x44\n\x07Suggest\x12\x1b.softgrip.v1.SuggestRequest\x1a\x1c.softgrip.v1.SuggestResponse\x12\x44\n\x07\x41nalyse\x12\x1b.softgrip.v1.AnalyseRequest\x1a\x1c.softgrip.v1.AnalyseResponse\x12X\n\rUploadDataset\x12!.softgrip.v1.UploadDatasetRequest\x1a\".softgrip.v1.UploadDatasetResponse(\x01\x12J\n\tSubmitJob\x12\x1d.softgrip.v1.SubmitJobRequest\x1a\x1e.softgrip.v1.SubmitJobResponse\x12I\n\x08WatchJob\x12\x1c.softgrip.v1.WatchJobRequest\x1a\x1d.softgrip.v1.WatchJobResponse0\x01\x12J\n\tCancelJob\x12\x1d.softgrip.v1.CancelJobRequest\x1a\x1e.softgrip.v1.CancelJobResponse\x12G\n\x08ListJobs\x12\x1c.softgrip.v1.ListJobsRequest\x1a\x1d.softgrip.v1.ListJobsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17softgrip/v1/tuner.proto\x12\x0bsoftgrip.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"O\n\x06\x46\x61\x63tor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03low\x18\x02 \x01(\x01\x12\x0c\n\x04high\x18\x03 \x01(\x01\x12\x0f\n\x07integer\x18\x04 \x01(\x08\x12\x0b\n\x03log\x18\x05 \x01(\x08\"\xa7\x01\n\x05Trial\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\r\n\x05round\x18\x02 \x01(\r\x12\x32\n\x08settings\x18\x03 \x03(\x0b\x32 .softgrip.v1.Trial.SettingsEntry\x12\x11\n\x04loss\x18\x04 \x01(\x01H\x00\x88\x01\x01\x1a/\n\rSettingsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x07\n\x05_loss\"9\n\x06Search\x12\x11\n\tpublished\x18\x01 \x01(\x08\x12\x0e\n\x06\x62udget\x18\x02 \x01(\r\x12\x0c\n\x04seed\x18\x03 \x01(\r\"\x7f\n\x0eSuggestRequest\x12$\n\x07\x66\x61\x63tors\x18\x01 \x03(\x0b\x32\x13.softgrip.v1.Factor\x12#\n\x06search\x18\x02 \x01(\x0b\x32\x13.softgrip.v1.Search\x12\"\n\x06trials\x18\x03 \x03(\x0b\x32\x12.softgrip.v1.Trial\"W\n\x0fSuggestResponse\x12\"\n\x06trials\x18\x01 \x03(\x0b\x32\x12.softgrip.v1.Trial\x12 \n\x04\x62\x65st\x18\x02 \x01(\x0b\x32\x12.softgrip.v1.Trial\"v\n\x0e\x41nalyseRequest\x12$\n\x07\x66\x61\x63tors\x18\x01 \x03(\x0b\x32\x13.softgrip.v1.Factor\x12\"\n\x06trials\x18\x02 \x03(\x0b\x32\x12.softgrip.v1.Trial\x12\x0b\n\x03log\x18\x03 \x01(\x08\x12\r\n\x05terms\x18\x04 \x01(\t\"\xeb\x01\n\x0f\x41nalyseResponse\x12\r\n\x05terms\x18\x01 \x03(\t\x12\t\n\x01\x66\x18\x02 \x01(\x01\x12\x13\n\x0br2_adjusted\x18\x03 \x01(\x01\x12\x19\n\x0cr2_predicted\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12:\n\x07optimum\x18\x05 \x03(\x0b\x32).softgrip.v1.AnalyseResponse.OptimumEntry\x12\x11\n\tpredicted\x18\x06 \x01(\x01\x1a.\n\x0cOptimumEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x0f\n\r_r2_predicted\"%\n\x14UploadDatasetRequest\x12\r\n\x05\x63hunk\x18\x01 \x01(\x0c\"+\n\x15UploadDatasetResponse\x12\x12\n\ndataset_id\x18\x01 \x01(\t\"\xc1\x01\n\x0cTableOptions\x12\x10\n\x08\x66\x65\x61tures\x18\x01 \x03(\t\x12\x37\n\x07\x63olumns\x18\x02 \x03(\x0b\x32&.softgrip.v1.TableOptions.ColumnsEntry\x12\r\n\x05group\x18\x03 \x01(\t\x12\x15\n\rskip_bad_rows\x18\x04 \x01(\x08\x12\x10\n\x08response\x18\x05 \x01(\t\x1a.\n\x0c\x43olumnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa1\x01\n\rExportOptions\x12\x34\n\x05units\x18\x01 \x03(\x0b\x32%.softgrip.v1.ExportOptions.UnitsEntry\x12\x10\n\x08specimen\x18\x02 \x01(\t\x12\x11\n\x04tare\x18\x03 \x01(\x08H\x00\x88\x01\x01\x1a,\n\nUnitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05_tare\"\xc7\x02\n\x07JobSpec\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x12\n\ndataset_id\x18\x03 \x01(\t\x12\x0c\n\x04\x62\x61se\x18\x04 \x01(\t\x12\r\n\x05steps\x18\x05 \x01(\r\x12\x0e\n\x06\x63redit\x18\x06 \x01(\t\x12(\n\x05table\x18\x07 \x01(\x0b\x32\x19.softgrip.v1.TableOptions\x12+\n\x07\x65xports\x18\x08 \x01(\x0b\x32\x1a.softgrip.v1.ExportOptions\x12\x11\n\x04risk\x18\t \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04\x63rop\x18\n \x01(\t\x12\x10\n\x08rendered\x18\x0b \x01(\r\x12#\n\x06search\x18\x0c \x01(\x0b\x32\x13.softgrip.v1.Search\x12\x11\n\tcandidate\x18\r \x01(\t\x12\x14\n\x0c\x63ompare_only\x18\x0e \x01(\x08\x42\x07\n\x05_risk\"\x92\x01\n\nComparison\x12\x14\n\x0c\x61\x63tive_model\x18\x01 \x01(\t\x12\x17\n\x0f\x63\x61ndidate_error\x18\x02 \x01(\x01\x12\x14\n\x0c\x61\x63tive_error\x18\x03 \x01(\x01\x12\x18\n\x10\x63\x61ndidate_unsafe\x18\x04 \x01(\x01\x12\x15\n\ractive_unsafe\x18\x05 \x01(\x01\x12\x0e\n\x06passed\x18\x06 \x01(\x08\"\x9d\x01\n\tJobResult\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x63tive\x18\x02 \x01(\x08\x12\x0c\n\x04note\x18\x03 \x01(\t\x12\x14\n\x0cmetrics_json\x18\x04 \x01(\t\x12 \n\x04\x62\x65st\x18\x05 \x01(\x0b\x32\x12.softgrip.v1.Trial\x12+\n\ncomparison\x18\x06 \x01(\x0b\x32\x17.softgrip.v1.Comparison\"\xfe\x01\n\x03Job\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\"\n\x04spec\x18\x02 \x01(\x0b\x32\x14.softgrip.v1.JobSpec\x12$\n\x05state\x18\x03 \x01(\x0e\x32\x15.softgrip.v1.JobState\x12\x10\n\x08progress\x18\x04 \x01(\x01\x12\r\n\x05\x65rror\x18\x05 \x01(\t\x12&\n\x06result\x18\x06 \x01(\x0b\x32\x16.softgrip.v1.JobResult\x12\x30\n\x0csubmitted_at\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\"\n\x06trials\x18\x08 \x03(\x0b\x32\x12.softgrip.v1.Trial\"6\n\x10SubmitJobRequest\x12\"\n\x04spec\x18\x01 \x01(\x0b\x32\x14.softgrip.v1.JobSpec\"2\n\x11SubmitJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.softgrip.v1.Job\"!\n\x0fWatchJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"1\n\x10WatchJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.softgrip.v1.Job\"\"\n\x10\x43\x61ncelJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"2\n\x11\x43\x61ncelJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.softgrip.v1.Job\" \n\x0fListJobsRequest\x12\r\n\x05limit\x18\x01 \x01(\r\"2\n\x10ListJobsResponse\x12\x1e\n\x04jobs\x18\x01 \x03(\x0b\x32\x10.softgrip.v1.Job\"\x13\n\x11ListModelsRequest\"o\n\rModelVersions\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08versions\x18\x03 \x03(\t\x12\x16\n\x0e\x61\x63tive_version\x18\x04 \x01(\t\x12\x18\n\x10previous_version\x18\x05 \x01(\t\"@\n\x12ListModelsResponse\x12*\n\x06models\x18\x01 \x03(\x0b\x32\x1a.softgrip.v1.ModelVersions\" \n\x0fGetModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"?\n\x10GetModelResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x63tive\x18\x02 \x01(\x08\x12\x0c\n\x04\x63\x61rd\x18\x03 \x01(\t\"%\n\x14RollBackModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"&\n\x15RollBackModelResponse\x12\r\n\x05model\x18\x01 \x01(\t*\x9a\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x32\x90\x06\n\x0cTunerService\x12\x44\n\x07Suggest\x12\x1b.softgrip.v1.SuggestRequest\x1a\x1c.softgrip.v1.SuggestResponse\x12\x44\n\x07\x41nalyse\x12\x1b.softgrip.v1.AnalyseRequest\x1a\x1c.softgrip.v1.AnalyseResponse\x12X\n\rUploadDataset\x12!.softgrip.v1.UploadDatasetRequest\x1a\".softgrip.v1.UploadDatasetResponse(\x01\x12J\n\tSubmitJob\x12\x1d.softgrip.v1.SubmitJobRequest\x1a\x1e.softgrip.v1.SubmitJobResponse\x12I\n\x08WatchJob\x12\x1c.softgrip.v1.WatchJobRequest\x1a\x1d.softgrip.v1.WatchJobResponse0\x01\x12J\n\tCancelJob\x12\x1d.softgrip.v1.CancelJobRequest\x1a\x1e.softgrip.v1.CancelJobResponse\x12G\n\x08ListJobs\x12\x1c.softgrip.v1.ListJobsRequest\x1a\x1d.softgrip.v1.ListJobsResponse\x12M\n\nListModels\x12\x1e.softgrip.v1.ListModelsRequest\x1a\x1f.softgrip.v1.ListModelsResponse\x12G\n\x08GetModel\x12\x1c.softgrip.v1.GetModelRequest\x1a\x1d.softgrip.v1.GetModelResponse\x12V\n\rRollBackModel\x12!.softgrip.v1.RollBackModelRequest\x1a\".softgrip.v1.RollBackModelResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,8 +40,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TABLEOPTIONS_COLUMNSENTRY']._serialized_options = b'8\001'
   _globals['_EXPORTOPTIONS_UNITSENTRY']._loaded_options = None
   _globals['_EXPORTOPTIONS_UNITSENTRY']._serialized_options = b'8\001'
-  _globals['_JOBSTATE']._serialized_start=2432
-  _globals['_JOBSTATE']._serialized_end=2586
+  _globals['_JOBSTATE']._serialized_start=3046
+  _globals['_JOBSTATE']._serialized_end=3200
   _globals['_FACTOR']._serialized_start=73
   _globals['_FACTOR']._serialized_end=152
   _globals['_TRIAL']._serialized_start=155
@@ -73,27 +73,43 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EXPORTOPTIONS_UNITSENTRY']._serialized_start=1348
   _globals['_EXPORTOPTIONS_UNITSENTRY']._serialized_end=1392
   _globals['_JOBSPEC']._serialized_start=1404
-  _globals['_JOBSPEC']._serialized_end=1690
-  _globals['_JOBRESULT']._serialized_start=1692
-  _globals['_JOBRESULT']._serialized_end=1804
-  _globals['_JOB']._serialized_start=1807
-  _globals['_JOB']._serialized_end=2061
-  _globals['_SUBMITJOBREQUEST']._serialized_start=2063
-  _globals['_SUBMITJOBREQUEST']._serialized_end=2117
-  _globals['_SUBMITJOBRESPONSE']._serialized_start=2119
-  _globals['_SUBMITJOBRESPONSE']._serialized_end=2169
-  _globals['_WATCHJOBREQUEST']._serialized_start=2171
-  _globals['_WATCHJOBREQUEST']._serialized_end=2204
-  _globals['_WATCHJOBRESPONSE']._serialized_start=2206
-  _globals['_WATCHJOBRESPONSE']._serialized_end=2255
-  _globals['_CANCELJOBREQUEST']._serialized_start=2257
-  _globals['_CANCELJOBREQUEST']._serialized_end=2291
-  _globals['_CANCELJOBRESPONSE']._serialized_start=2293
-  _globals['_CANCELJOBRESPONSE']._serialized_end=2343
-  _globals['_LISTJOBSREQUEST']._serialized_start=2345
-  _globals['_LISTJOBSREQUEST']._serialized_end=2377
-  _globals['_LISTJOBSRESPONSE']._serialized_start=2379
-  _globals['_LISTJOBSRESPONSE']._serialized_end=2429
-  _globals['_TUNERSERVICE']._serialized_start=2589
-  _globals['_TUNERSERVICE']._serialized_end=3133
+  _globals['_JOBSPEC']._serialized_end=1731
+  _globals['_COMPARISON']._serialized_start=1734
+  _globals['_COMPARISON']._serialized_end=1880
+  _globals['_JOBRESULT']._serialized_start=1883
+  _globals['_JOBRESULT']._serialized_end=2040
+  _globals['_JOB']._serialized_start=2043
+  _globals['_JOB']._serialized_end=2297
+  _globals['_SUBMITJOBREQUEST']._serialized_start=2299
+  _globals['_SUBMITJOBREQUEST']._serialized_end=2353
+  _globals['_SUBMITJOBRESPONSE']._serialized_start=2355
+  _globals['_SUBMITJOBRESPONSE']._serialized_end=2405
+  _globals['_WATCHJOBREQUEST']._serialized_start=2407
+  _globals['_WATCHJOBREQUEST']._serialized_end=2440
+  _globals['_WATCHJOBRESPONSE']._serialized_start=2442
+  _globals['_WATCHJOBRESPONSE']._serialized_end=2491
+  _globals['_CANCELJOBREQUEST']._serialized_start=2493
+  _globals['_CANCELJOBREQUEST']._serialized_end=2527
+  _globals['_CANCELJOBRESPONSE']._serialized_start=2529
+  _globals['_CANCELJOBRESPONSE']._serialized_end=2579
+  _globals['_LISTJOBSREQUEST']._serialized_start=2581
+  _globals['_LISTJOBSREQUEST']._serialized_end=2613
+  _globals['_LISTJOBSRESPONSE']._serialized_start=2615
+  _globals['_LISTJOBSRESPONSE']._serialized_end=2665
+  _globals['_LISTMODELSREQUEST']._serialized_start=2667
+  _globals['_LISTMODELSREQUEST']._serialized_end=2686
+  _globals['_MODELVERSIONS']._serialized_start=2688
+  _globals['_MODELVERSIONS']._serialized_end=2799
+  _globals['_LISTMODELSRESPONSE']._serialized_start=2801
+  _globals['_LISTMODELSRESPONSE']._serialized_end=2865
+  _globals['_GETMODELREQUEST']._serialized_start=2867
+  _globals['_GETMODELREQUEST']._serialized_end=2899
+  _globals['_GETMODELRESPONSE']._serialized_start=2901
+  _globals['_GETMODELRESPONSE']._serialized_end=2964
+  _globals['_ROLLBACKMODELREQUEST']._serialized_start=2966
+  _globals['_ROLLBACKMODELREQUEST']._serialized_end=3003
+  _globals['_ROLLBACKMODELRESPONSE']._serialized_start=3005
+  _globals['_ROLLBACKMODELRESPONSE']._serialized_end=3043
+  _globals['_TUNERSERVICE']._serialized_start=3203
+  _globals['_TUNERSERVICE']._serialized_end=3987
 # @@protoc_insertion_point(module_scope)

@@ -520,9 +520,11 @@ class JobSpec(_message.Message):
     CROP_FIELD_NUMBER: _builtins.int
     RENDERED_FIELD_NUMBER: _builtins.int
     SEARCH_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
+    COMPARE_ONLY_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
     """Training: hardness, vision or relaxation. Tuning: tune-colour, tune-rbf, tune-bp, tune-forest
-    or tune-relaxation.
+    or tune-relaxation. Or review, which judges `candidate` against the version in use.
     """
     name: _builtins.str
     """Of the model that the job publishes."""
@@ -540,6 +542,10 @@ class JobSpec(_message.Message):
     """For vision. Default: blueberry."""
     rendered: _builtins.int
     """For vision: rendered blueberry scenes to mix in."""
+    candidate: _builtins.str
+    """For review: KIND/NAME@VERSION."""
+    compare_only: _builtins.bool
+    """Only compare with the version in use. Default: also promote, unless it does worse."""
     @_builtins.property
     def table(self) -> Global___TableOptions:
         """For the kinds that learn from a table."""
@@ -567,16 +573,60 @@ class JobSpec(_message.Message):
         crop: _builtins.str = ...,
         rendered: _builtins.int = ...,
         search: Global___Search | None = ...,
+        candidate: _builtins.str = ...,
+        compare_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_risk", b"_risk", "exports", b"exports", "risk", b"risk", "search", b"search", "table", b"table"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_risk", b"_risk", "base", b"base", "credit", b"credit", "crop", b"crop", "dataset_id", b"dataset_id", "exports", b"exports", "kind", b"kind", "name", b"name", "rendered", b"rendered", "risk", b"risk", "search", b"search", "steps", b"steps", "table", b"table"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_risk", b"_risk", "base", b"base", "candidate", b"candidate", "compare_only", b"compare_only", "credit", b"credit", "crop", b"crop", "dataset_id", b"dataset_id", "exports", b"exports", "kind", b"kind", "name", b"name", "rendered", b"rendered", "risk", b"risk", "search", b"search", "steps", b"steps", "table", b"table"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__risk: _TypeAlias = _typing.Literal["risk"]  # noqa: Y015
     _WhichOneofArgType__risk: _TypeAlias = _typing.Literal["_risk", b"_risk"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__risk) -> _WhichOneofReturnType__risk | None: ...
 
 Global___JobSpec: _TypeAlias = JobSpec  # noqa: Y015
+
+@_typing.final
+class Comparison(_message.Message):
+    """A candidate and the version in use, on data that neither learned from. Lower is better."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTIVE_MODEL_FIELD_NUMBER: _builtins.int
+    CANDIDATE_ERROR_FIELD_NUMBER: _builtins.int
+    ACTIVE_ERROR_FIELD_NUMBER: _builtins.int
+    CANDIDATE_UNSAFE_FIELD_NUMBER: _builtins.int
+    ACTIVE_UNSAFE_FIELD_NUMBER: _builtins.int
+    PASSED_FIELD_NUMBER: _builtins.int
+    active_model: _builtins.str
+    """KIND/NAME@VERSION."""
+    candidate_error: _builtins.float
+    """RMSE for hardness and colour, 1 - mAP50 for vision, and MAPE for relaxation."""
+    active_error: _builtins.float
+    """The same measure."""
+    candidate_unsafe: _builtins.float
+    """The share of cases in which it errs on the side that harms fruit."""
+    active_unsafe: _builtins.float
+    """The same measure."""
+    passed: _builtins.bool
+    """Whether the candidate may be promoted."""
+    def __init__(
+        self,
+        *,
+        active_model: _builtins.str = ...,
+        candidate_error: _builtins.float = ...,
+        active_error: _builtins.float = ...,
+        candidate_unsafe: _builtins.float = ...,
+        active_unsafe: _builtins.float = ...,
+        passed: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_error", b"active_error", "active_model", b"active_model", "active_unsafe", b"active_unsafe", "candidate_error", b"candidate_error", "candidate_unsafe", b"candidate_unsafe", "passed", b"passed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Comparison: _TypeAlias = Comparison  # noqa: Y015
 
 @_typing.final
 class JobResult(_message.Message):
@@ -589,6 +639,7 @@ class JobResult(_message.Message):
     NOTE_FIELD_NUMBER: _builtins.int
     METRICS_JSON_FIELD_NUMBER: _builtins.int
     BEST_FIELD_NUMBER: _builtins.int
+    COMPARISON_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """KIND/NAME@VERSION; empty if it publishes none."""
     active: _builtins.bool
@@ -601,6 +652,10 @@ class JobResult(_message.Message):
     def best(self) -> Global___Trial:
         """A study's winner."""
 
+    @_builtins.property
+    def comparison(self) -> Global___Comparison:
+        """Absent if there was no other version in use, or no fair way to compare."""
+
     def __init__(
         self,
         *,
@@ -609,10 +664,11 @@ class JobResult(_message.Message):
         note: _builtins.str = ...,
         metrics_json: _builtins.str = ...,
         best: Global___Trial | None = ...,
+        comparison: Global___Comparison | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["best", b"best"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["best", b"best", "comparison", b"comparison"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active", b"active", "best", b"best", "metrics_json", b"metrics_json", "model", b"model", "note", b"note"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active", b"active", "best", b"best", "comparison", b"comparison", "metrics_json", b"metrics_json", "model", b"model", "note", b"note"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -861,3 +917,180 @@ class ListJobsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListJobsResponse: _TypeAlias = ListJobsResponse  # noqa: Y015
+
+@_typing.final
+class ListModelsRequest(_message.Message):
+    """All models."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListModelsRequest: _TypeAlias = ListModelsRequest  # noqa: Y015
+
+@_typing.final
+class ModelVersions(_message.Message):
+    """A name in the store."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    VERSIONS_FIELD_NUMBER: _builtins.int
+    ACTIVE_VERSION_FIELD_NUMBER: _builtins.int
+    PREVIOUS_VERSION_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
+    """vision, hardness, relaxation or colour."""
+    name: _builtins.str
+    """Unique in its kind."""
+    active_version: _builtins.str
+    """The one in use."""
+    previous_version: _builtins.str
+    """What a rollback would put to use; empty if there is none."""
+    @_builtins.property
+    def versions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Oldest first."""
+
+    def __init__(
+        self,
+        *,
+        kind: _builtins.str = ...,
+        name: _builtins.str = ...,
+        versions: _abc.Iterable[_builtins.str] | None = ...,
+        active_version: _builtins.str = ...,
+        previous_version: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_version", b"active_version", "kind", b"kind", "name", b"name", "previous_version", b"previous_version", "versions", b"versions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ModelVersions: _TypeAlias = ModelVersions  # noqa: Y015
+
+@_typing.final
+class ListModelsResponse(_message.Message):
+    """The models."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODELS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def models(self) -> _containers.RepeatedCompositeFieldContainer[Global___ModelVersions]:
+        """By kind and name."""
+
+    def __init__(
+        self,
+        *,
+        models: _abc.Iterable[Global___ModelVersions] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["models", b"models"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListModelsResponse: _TypeAlias = ListModelsResponse  # noqa: Y015
+
+@_typing.final
+class GetModelRequest(_message.Message):
+    """A version to read."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """KIND/NAME@VERSION, or KIND/NAME for the one in use."""
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetModelRequest: _TypeAlias = GetModelRequest  # noqa: Y015
+
+@_typing.final
+class GetModelResponse(_message.Message):
+    """The version."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    ACTIVE_FIELD_NUMBER: _builtins.int
+    CARD_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """KIND/NAME@VERSION."""
+    active: _builtins.bool
+    """Whether it is the one in use."""
+    card: _builtins.str
+    """In Markdown."""
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+        active: _builtins.bool = ...,
+        card: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active", b"active", "card", b"card", "model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetModelResponse: _TypeAlias = GetModelResponse  # noqa: Y015
+
+@_typing.final
+class RollBackModelRequest(_message.Message):
+    """A version to take out of use."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """KIND/NAME@VERSION. Naming it keeps a repeated call from going back twice."""
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RollBackModelRequest: _TypeAlias = RollBackModelRequest  # noqa: Y015
+
+@_typing.final
+class RollBackModelResponse(_message.Message):
+    """What is in use now."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """KIND/NAME@VERSION."""
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RollBackModelResponse: _TypeAlias = RollBackModelResponse  # noqa: Y015

@@ -70,6 +70,21 @@ class TunerServiceStub:
                 request_serializer=softgrip_dot_v1_dot_tuner__pb2.ListJobsRequest.SerializeToString,
                 response_deserializer=softgrip_dot_v1_dot_tuner__pb2.ListJobsResponse.FromString,
                 _registered_method=True)
+        self.ListModels = channel.unary_unary(
+                '/softgrip.v1.TunerService/ListModels',
+                request_serializer=softgrip_dot_v1_dot_tuner__pb2.ListModelsRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_tuner__pb2.ListModelsResponse.FromString,
+                _registered_method=True)
+        self.GetModel = channel.unary_unary(
+                '/softgrip.v1.TunerService/GetModel',
+                request_serializer=softgrip_dot_v1_dot_tuner__pb2.GetModelRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_tuner__pb2.GetModelResponse.FromString,
+                _registered_method=True)
+        self.RollBackModel = channel.unary_unary(
+                '/softgrip.v1.TunerService/RollBackModel',
+                request_serializer=softgrip_dot_v1_dot_tuner__pb2.RollBackModelRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_tuner__pb2.RollBackModelResponse.FromString,
+                _registered_method=True)
 
 
 class TunerServiceServicer:
@@ -125,6 +140,27 @@ class TunerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListModels(self, request, context):
+        """Every model in the store, with its versions.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetModel(self, request, context):
+        """One version's card.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RollBackModel(self, request, context):
+        """Goes back to the version that was in use before.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_TunerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -162,6 +198,21 @@ def add_TunerServiceServicer_to_server(servicer, server):
                     servicer.ListJobs,
                     request_deserializer=softgrip_dot_v1_dot_tuner__pb2.ListJobsRequest.FromString,
                     response_serializer=softgrip_dot_v1_dot_tuner__pb2.ListJobsResponse.SerializeToString,
+            ),
+            'ListModels': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListModels,
+                    request_deserializer=softgrip_dot_v1_dot_tuner__pb2.ListModelsRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_tuner__pb2.ListModelsResponse.SerializeToString,
+            ),
+            'GetModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetModel,
+                    request_deserializer=softgrip_dot_v1_dot_tuner__pb2.GetModelRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_tuner__pb2.GetModelResponse.SerializeToString,
+            ),
+            'RollBackModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.RollBackModel,
+                    request_deserializer=softgrip_dot_v1_dot_tuner__pb2.RollBackModelRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_tuner__pb2.RollBackModelResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -354,6 +405,87 @@ class TunerService:
             '/softgrip.v1.TunerService/ListJobs',
             softgrip_dot_v1_dot_tuner__pb2.ListJobsRequest.SerializeToString,
             softgrip_dot_v1_dot_tuner__pb2.ListJobsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListModels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/softgrip.v1.TunerService/ListModels',
+            softgrip_dot_v1_dot_tuner__pb2.ListModelsRequest.SerializeToString,
+            softgrip_dot_v1_dot_tuner__pb2.ListModelsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/softgrip.v1.TunerService/GetModel',
+            softgrip_dot_v1_dot_tuner__pb2.GetModelRequest.SerializeToString,
+            softgrip_dot_v1_dot_tuner__pb2.GetModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RollBackModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/softgrip.v1.TunerService/RollBackModel',
+            softgrip_dot_v1_dot_tuner__pb2.RollBackModelRequest.SerializeToString,
+            softgrip_dot_v1_dot_tuner__pb2.RollBackModelResponse.FromString,
             options,
             channel_credentials,
             insecure,

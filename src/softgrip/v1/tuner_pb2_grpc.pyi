@@ -47,6 +47,12 @@ class TunerServiceStub:
     """Ends a job at its next step. Nothing is published."""
     ListJobs: _grpc.UnaryUnaryMultiCallable[_tuner_pb2.ListJobsRequest, _tuner_pb2.ListJobsResponse]
     """The latest jobs, newest first."""
+    ListModels: _grpc.UnaryUnaryMultiCallable[_tuner_pb2.ListModelsRequest, _tuner_pb2.ListModelsResponse]
+    """Every model in the store, with its versions."""
+    GetModel: _grpc.UnaryUnaryMultiCallable[_tuner_pb2.GetModelRequest, _tuner_pb2.GetModelResponse]
+    """One version's card."""
+    RollBackModel: _grpc.UnaryUnaryMultiCallable[_tuner_pb2.RollBackModelRequest, _tuner_pb2.RollBackModelResponse]
+    """Goes back to the version that was in use before."""
 
 @_typing.type_check_only
 class TunerServiceAsyncStub(TunerServiceStub):
@@ -67,6 +73,12 @@ class TunerServiceAsyncStub(TunerServiceStub):
     """Ends a job at its next step. Nothing is published."""
     ListJobs: _aio.UnaryUnaryMultiCallable[_tuner_pb2.ListJobsRequest, _tuner_pb2.ListJobsResponse]  # type: ignore[assignment]
     """The latest jobs, newest first."""
+    ListModels: _aio.UnaryUnaryMultiCallable[_tuner_pb2.ListModelsRequest, _tuner_pb2.ListModelsResponse]  # type: ignore[assignment]
+    """Every model in the store, with its versions."""
+    GetModel: _aio.UnaryUnaryMultiCallable[_tuner_pb2.GetModelRequest, _tuner_pb2.GetModelResponse]  # type: ignore[assignment]
+    """One version's card."""
+    RollBackModel: _aio.UnaryUnaryMultiCallable[_tuner_pb2.RollBackModelRequest, _tuner_pb2.RollBackModelResponse]  # type: ignore[assignment]
+    """Goes back to the version that was in use before."""
 
 class TunerServiceServicer(metaclass=_abc_1.ABCMeta):
     """Trains and tunes models. No request names a path or code on the server."""
@@ -126,5 +138,29 @@ class TunerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_tuner_pb2.ListJobsResponse, _abc.Awaitable[_tuner_pb2.ListJobsResponse]]:
         """The latest jobs, newest first."""
+
+    @_abc_1.abstractmethod
+    def ListModels(
+        self,
+        request: _tuner_pb2.ListModelsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tuner_pb2.ListModelsResponse, _abc.Awaitable[_tuner_pb2.ListModelsResponse]]:
+        """Every model in the store, with its versions."""
+
+    @_abc_1.abstractmethod
+    def GetModel(
+        self,
+        request: _tuner_pb2.GetModelRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tuner_pb2.GetModelResponse, _abc.Awaitable[_tuner_pb2.GetModelResponse]]:
+        """One version's card."""
+
+    @_abc_1.abstractmethod
+    def RollBackModel(
+        self,
+        request: _tuner_pb2.RollBackModelRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tuner_pb2.RollBackModelResponse, _abc.Awaitable[_tuner_pb2.RollBackModelResponse]]:
+        """Goes back to the version that was in use before."""
 
 def add_TunerServiceServicer_to_server(servicer: TunerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from softgrip.errors import InputError, RefusedError
+from softgrip.errors import RefusedError
 from softgrip.settings import load_settings
 from softgrip.v1.tuner_pb2 import ExportOptions, JobSpec
 from softgrip_app import tables
@@ -66,7 +66,8 @@ def promote(
 ) -> None:
     """Put a version (default: the newest) to use, unless it is less safe or less accurate on DATA."""
     from softgrip.learning import Task
-    from softgrip_app import catalogue
+    from softgrip_app.catalogue import CATALOGUE
+    from softgrip_tuner.promotion import review
 
     store = model_store()
     kind, name = _split(store, ref)
@@ -76,7 +77,9 @@ def promote(
     spec = JobSpec(
         table=table_options("", columns, "", skip_bad_rows), exports=ExportOptions(specimen=specimen)
     )
-    verdict = catalogue.promote(Task(spec, data, store, load_settings().home), candidate)
+    verdict = review(
+        Task(spec, data, store, load_settings().home), candidate, CATALOGUE.judge, promote=True
+    ).note
     if not store.is_active(candidate):
         raise RefusedError(verdict)
     show({"model": candidate.ref, "note": verdict}, as_json, verdict)
@@ -93,10 +96,7 @@ def rollback(ref: Annotated[str, typer.Argument(help="KIND/NAME.")], as_json: Js
 
 def _split(store: "ModelStore", ref: str) -> tuple[str, str]:
     """The kind can be left out where the name leaves no doubt."""
-    from softgrip.store import KINDS
+    from softgrip.store import KINDS, split_ref
 
-    kind, _, name = ref.rpartition("/")
-    kinds = [kind] if kind else [each for each in KINDS if name.partition("@")[0] in store.names(each)]
-    if len(kinds) != 1 or kinds[0] not in KINDS:
-        raise InputError(f"name the model as KIND/NAME, with one of the kinds {', '.join(KINDS)}")
-    return kinds[0], name
+    kinds = [] if "/" in ref else [each for each in KINDS if ref.partition("@")[0] in store.names(each)]
+    return (kinds[0], ref) if len(kinds) == 1 else split_ref(ref)

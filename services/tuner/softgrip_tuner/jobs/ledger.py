@@ -17,7 +17,8 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 from google.protobuf.message import Message
 
 from softgrip.db.schema import jobs, units
-from softgrip.errors import InputError, OverloadedError
+from softgrip.errors import NotFoundError, OverloadedError
+from softgrip.names import require_name
 from softgrip.v1 import tuner_pb2 as pb
 
 MAX_ATTEMPTS = 3
@@ -54,8 +55,12 @@ class Ledger:
 
     def get(self, job_id: str) -> pb.Job:
         with self._engine.begin() as db:
-            if (row := db.execute(jobs.select().where(jobs.c.job_id == job_id)).first()) is None:
-                raise InputError(f"there is no job {job_id[:40]!r}")
+            if (
+                row := db.execute(
+                    jobs.select().where(jobs.c.job_id == require_name("job_id", job_id))
+                ).first()
+            ) is None:
+                raise NotFoundError(f"there is no job {job_id[:40]!r}")
             job = _job(row)
             query = (
                 units.select().where(units.c.job_id == job_id, units.c.number >= 0).order_by(units.c.number)
@@ -71,7 +76,7 @@ class Ledger:
 
     def cancel(self, job_id: str) -> None:
         with self._engine.begin() as db:
-            _close(db, job_id, state="cancelled")
+            _close(db, require_name("job_id", job_id), state="cancelled")
 
     def claim(self, key: Key) -> Claim | None:
         """None if the unit is done, cancelled, or held by a worker that is still alive."""

@@ -11,24 +11,20 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from softgrip import datasets
 from softgrip.errors import InputError, SoftgripError, UnavailableError
-from softgrip.learning import Objective, Task, Trainer
+from softgrip.learning import Judge, Objective, Standing, Task, Trainer
 from softgrip.names import require_name
-from softgrip.store import Model, ModelStore
+from softgrip.store import Model, ModelStore, split_ref
 from softgrip.v1 import tuner_pb2 as pb
 from softgrip_tuner.jobs.ledger import MAX_ATTEMPTS, Claim, Key, Ledger
+from softgrip_tuner.promotion import review
 
 log = logging.getLogger(__name__)
 
 TIME_LIMIT_S = 12 * 3600
-
-
-class Promoter(Protocol):
-    def __call__(self, task: Task, candidate: Model, /) -> str:
-        """Put `candidate` to use if it deserves it, and say why or why not."""
+REVIEW = "review"  # the kind of job that only judges a stored version
 
 
 @dataclass(frozen=True)
@@ -37,12 +33,15 @@ class Catalogue:
 
     trainers: Mapping[str, Trainer]
     objectives: Mapping[str, Callable[[Task], Objective]]
-    promote: Promoter
+    judge: Judge
 
     def check(self, spec: pb.JobSpec) -> None:
-        if spec.kind not in (kinds := [*self.trainers, *self.objectives]):
+        if spec.kind not in (kinds := [*self.trainers, *self.objectives, REVIEW]):
             raise InputError(f"there is no kind of job {spec.kind[:40]!r}; choose from {', '.join(kinds)}")
-        require_name("model name", spec.name)
+        if spec.kind == REVIEW:
+            split_ref(spec.candidate)
+        else:
+            require_name("model name", spec.name)
 
 
 class _Abandoned(BaseException):
@@ -72,8 +71,7 @@ class Runner:
         except Exception as error:
             if not (known := isinstance(error, SoftgripError | ModuleNotFoundError)):
                 log.exception("job %s failed", key.job_id)
-            # A worker's paths are not the submitter's business.
-            reason = str(error).replace(f"{self._home / 'datasets' / claim.spec.dataset_id}/", "")
+            reason = self._without_paths(str(error), claim)
             self.ledger.end(claim, reason if known else "internal error; see the worker's log")
             if data:
                 raise
@@ -91,6 +89,9 @@ class Runner:
             raise SoftgripError(f"it was started {MAX_ATTEMPTS} times, and never finished")
         data = data or datasets.fetch(self._store.blobs, spec.dataset_id, self._home / "datasets")
         task = Task(spec, data, self._store, self._home, self._report)
+        if spec.kind == REVIEW:
+            self._end(claim, task, self._store.load(*split_ref(spec.candidate)))
+            return []
         if spec.kind in self._catalogue.trainers:
             self._end(claim, task, self._catalogue.trainers[spec.kind](task))
             return []
@@ -121,9 +122,18 @@ class Runner:
             best=best, metrics_json=json.dumps(made.manifest.metrics if isinstance(made, Model) else made)
         )
         if isinstance(made, Model):
-            result.note = self._catalogue.promote(task, made)
-            result.model, result.active = made.ref, self._store.is_active(made)
+            result.MergeFrom(review(task, made, self._judge, promote=not task.spec.compare_only))
+            result.note = self._without_paths(result.note, claim)
         self.ledger.end(claim, result)
+
+    def _judge(self, task: Task, candidate: Model, active: Model) -> tuple[Standing, Standing]:
+        standings = self._catalogue.judge(task, candidate, active)
+        task.progress(1)  # a job that was cancelled meanwhile promotes nothing
+        return standings
+
+    def _without_paths(self, text: str, claim: Claim) -> str:
+        """A worker's paths are not the submitter's business."""
+        return text.replace(f"{self._home / 'datasets' / claim.spec.dataset_id}/", "")
 
     def _report(self, share: float) -> None:
         if self._lost.is_set():

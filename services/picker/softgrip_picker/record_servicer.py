@@ -1,0 +1,57 @@
+"""The records' gRPC face."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import grpc
+import sqlalchemy as sa
+
+from softgrip.rpc.access import caller, require_own
+from softgrip.v1 import records_pb2 as pb
+from softgrip.v1 import records_pb2_grpc
+from softgrip_picker import history, inspections
+
+T = TypeVar("T")
+
+
+class RecordServicer(records_pb2_grpc.RecordServiceServicer):
+    full_name = "softgrip.v1.RecordService"
+
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine = engine
+        # Few and its own, so that readers never use up the threads or connections that grips need.
+        self._threads = ThreadPoolExecutor(3, thread_name_prefix="records")
+
+    def add_to(self, server: grpc.aio.Server) -> None:
+        records_pb2_grpc.add_RecordServiceServicer_to_server(self, server)
+
+    async def ListPicks(self, request: pb.ListPicksRequest, context: object) -> pb.ListPicksResponse:
+        if (who := caller.get()) and who.role == "robot":
+            request.robot_id = require_own(request.robot_id or who.name)
+        return await self._run(lambda: history.list_picks(self._engine, request))
+
+    async def CountPicks(self, request: pb.CountPicksRequest, context: object) -> pb.CountPicksResponse:
+        counts = await self._run(lambda: history.count_picks(self._engine, request.window_s))
+        return pb.CountPicksResponse(counts=counts)
+
+    async def AddInspections(
+        self, request: pb.AddInspectionsRequest, context: object
+    ) -> pb.AddInspectionsResponse:
+        author = who.name if (who := caller.get()) else ""
+        return await self._run(lambda: inspections.add(self._engine, request, author))
+
+    async def ListInspections(
+        self, request: pb.ListInspectionsRequest, context: object
+    ) -> pb.ListInspectionsResponse:
+        picks = await self._run(lambda: inspections.measured(self._engine, request))
+        return pb.ListInspectionsResponse(picks=picks)
+
+    async def ScoreInspections(
+        self, request: pb.ScoreInspectionsRequest, context: object
+    ) -> pb.ScoreInspectionsResponse:
+        return pb.ScoreInspectionsResponse(groups=await self._run(lambda: inspections.sums(self._engine)))
+
+    async def _run(self, query: Callable[[], T]) -> T:
+        return await asyncio.wrap_future(self._threads.submit(query))
