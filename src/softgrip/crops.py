@@ -59,12 +59,15 @@ class Crop(BaseModel):
     ripening_lab: Figure[Annotated[list[tuple[float, float, float, float]], Field(min_length=2)]]
 
 
+def crop_files(home: Path | None = None) -> dict[str, Path]:
+    folders = [_SHIPPED] if home is None else [_SHIPPED, home / "crops"]
+    return {path.stem.lower(): path for folder in folders for path in folder.glob("*.toml")}
+
+
 def load_crop(name: str, home: Path | None = None) -> Crop:
     """The crop in `home`/crops, or else the shipped one."""
     name = require_name("crop", name or DEFAULT_CROP).lower()
-    folders = [_SHIPPED] if home is None else [_SHIPPED, home / "crops"]
-    known = {path.stem.lower(): path for folder in folders for path in folder.glob("*.toml")}
-    if name not in known:
+    if name not in (known := crop_files(home)):
         raise InputError(f"no crop named {name!r}; known: {', '.join(sorted(known))}")
     try:
         return Crop.model_validate({**tomllib.loads(read_text(known[name])), "name": name})

@@ -8,6 +8,8 @@ from typing import Protocol
 from softgrip.errors import InputError, UnavailableError
 from softgrip.v1.command_pb2 import GripperProfile
 
+_PROFILES = Path(__file__).parent / "data" / "grippers.toml"
+
 
 class GripperError(UnavailableError):
     """The gripper did not answer, or reported a fault."""
@@ -47,8 +49,12 @@ class Gripper(Protocol):
         """Disconnect, without moving."""
 
 
+def profile_names() -> list[str]:
+    return list(tomllib.loads(_PROFILES.read_text()))
+
+
 def load_profile(name: str) -> GripperProfile:
-    profiles = tomllib.loads((Path(__file__).parent / "data" / "grippers.toml").read_text())
+    profiles = tomllib.loads(_PROFILES.read_text())
     if name not in profiles:
         raise InputError(f"no gripper profile named {name!r}; known: {', '.join(profiles)}")
     return GripperProfile(name=name, calibrated="set_in_percent" not in profiles[name], **profiles[name])

@@ -4,10 +4,12 @@ import re
 
 from softgrip.errors import InputError
 
+NAME = "[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
+
 
 def is_name(name: str) -> bool:
     """Whether it is safe as a folder name and as part of a Redis key."""
-    return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name))
+    return bool(re.fullmatch(NAME, name))
 
 
 def require_name(what: str, name: str) -> str:

@@ -33,3 +33,7 @@ def state_of(name: str | None) -> PickState.ValueType:
 
 def state_name(state: PickState.ValueType) -> str:
     return PickState.Name(state).removeprefix("PICK_STATE_").lower()
+
+
+STATE_NAMES = tuple(map(state_name, PickState.values()[1:]))
+REASON_NAMES = tuple(filter(None, map(reason_name, Reason.values())))

@@ -91,6 +91,15 @@ class Settings(BaseSettings):
         return reveal(self.database_url) or self.home / "records.sqlite"
 
     @property
+    def tls(self) -> tuple[Path, Path] | None:
+        """A server's certificate and key."""
+        if self.tls_cert and self.tls_key:
+            return self.tls_cert, self.tls_key
+        if self.tls_cert or self.tls_key:
+            raise InputError("SOFTGRIP_TLS_CERT and SOFTGRIP_TLS_KEY go together")
+        return None
+
+    @property
     def calls_over_tls(self) -> bool:
         return bool(self.token or self.trusted_pem or self.tls_cert)
 

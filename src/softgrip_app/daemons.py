@@ -8,28 +8,29 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from softgrip.errors import InputError
-from softgrip.rpc.probes import serving_probes
+from softgrip.rpc.probes import Probes, serving_probes
 from softgrip.rpc.server import Server, Service
 from softgrip.settings import LOOPBACK, PORTS, Settings
 from softgrip_app.wiring import MODEL_SERVICES, SERVICES, Assembly, assembling, open_gripper
 
 log = logging.getLogger(__name__)
 
-_METRICS_OFFSET = -41000  # gRPC on 50051, metrics on 9051
+_HTTP_PORTS = {part: port - 41000 for part, port in PORTS.items()} | {"console": 9057}
+_OWN_CONSOLE_PORT = 8443
 
 
 class Listen(NamedTuple):
     host: str
     port: int | None
     http_port: int | None
+    metrics_port: int | None = None
 
-    def ports(self, part: str) -> tuple[int, int]:
-        """A process moved off its usual port takes any free one for metrics, unless told which."""
-        usual = PORTS[part] + _METRICS_OFFSET if self.port is None else 0
-        return (
-            PORTS[part] if self.port is None else self.port,
-            usual if self.http_port is None else self.http_port,
-        )
+    def grpc(self, part: str) -> int:
+        return PORTS[part] if self.port is None else self.port
+
+    def web(self, given: int | None, usual: int) -> int:
+        """A process moved off its usual gRPC port takes any free one for HTTP, unless told which."""
+        return given if given is not None else usual if self.port is None else 0
 
 
 async def serve(
@@ -50,11 +51,17 @@ async def serve(
         raise InputError("a server with TLS serves robots that have gateways of their own: give --redis URL")
     if broker_url and redis_url and _place(broker_url) == _place(redis_url):
         raise InputError("jobs need a Redis of their own, so that they can never hold up a stop")
-    port, http_port = listen.ports(name or "picker")
+    if name == "console" and listen.port is not None:
+        raise InputError("the console has no gRPC port; give --http-port")
     async with assembling(settings) as parts:
-        server = parts.server(listen.host, port)
+        if name == "console":
+            peers = settings.picker_address, settings.tuner_address or settings.picker_address
+            await _run(parts, listen, name, None, peers)
+            return
+        server = parts.server(listen.host, listen.grpc(name or "picker"))
+        here = server.address.replace("0.0.0.0", LOOPBACK)
         if name is None:
-            link, here = await parts.link(redis_url), server.address.replace("0.0.0.0", LOOPBACK)
+            link = await parts.link(redis_url)
             services = [
                 *map(parts.model_service, MODEL_SERVICES),
                 parts.picker(link, here, here, resident=None if redis_url else robot_id),
@@ -79,7 +86,7 @@ async def serve(
             ]
         else:
             services = [parts.model_service(name)]
-        await _run(parts, server, services, listen.host, http_port)
+        await _run(parts, listen, name or "picker", (server, services), None if name else (here, here))
 
 
 async def gateway(
@@ -87,30 +94,49 @@ async def gateway(
 ) -> None:
     if not redis_url:
         raise InputError("a gateway takes its commands from Redis: give --redis URL")
-    port, http_port = listen.ports("gateway")
     async with assembling(settings) as parts:
         driver, link = open_gripper(gripper, settings.home), await parts.link(redis_url, wait=True)
-        server = Server(listen.host, port)
+        server = Server(listen.host, listen.grpc("gateway"))
         service = await parts.gateway(link, robot_id, driver, settings.relaxation_address)
         log.info("robot %s has the gripper %s", robot_id, gripper)
-        await _run(parts, server, [service], listen.host, http_port)
+        await _run(parts, listen, "gateway", (server, [service]))
 
 
 def _place(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2]
 
 
-async def _run(parts: Assembly, server: Server, services: list[Service], host: str, http_port: int) -> None:
-    done = asyncio.Event()
+async def _run(
+    parts: Assembly,
+    listen: Listen,
+    part: str,
+    grpc: tuple[Server, list[Service]] | None,
+    console_of: tuple[str, str] | None = None,
+) -> None:
+    """`console_of` is the picker and the tuner that this process's console calls, if it has one."""
+    done, probes, serving = asyncio.Event(), Probes(), []
     for ending in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(ending, done.set)
+    # A console with TLS faces users, so metrics and probes keep a plain port of their own beside it.
+    shared = console_of and not parts.settings.tls and listen.metrics_port is None
+    if not shared:
+        given = listen.metrics_port if console_of or listen.http_port is None else listen.http_port
+        port = parts.stack.enter_context(
+            serving_probes(listen.host, listen.web(given, _HTTP_PORTS[part]), probes)
+        )
+        metrics = f"http://{listen.host}:{port}"
+    if grpc:
+        await parts.stack.enter_async_context(grpc[0].serving(grpc[1]))
+        serving.append(f"gRPC on {grpc[0].address}")
+    if console_of:
+        port = listen.web(listen.http_port, _HTTP_PORTS[part] if shared else _OWN_CONSOLE_PORT)
+        url = await parts.console(listen.host, port, *console_of, probes if shared else None)
+        serving.insert(0, f"the console on {url}")
     # Sweeping what the imports made would pause a hold, and frequent sweeps slow every stream.
     gc.freeze()
     gc.set_threshold(20_000)
-    with serving_probes(host, http_port) as probes:
-        async with server.serving(services):
-            log.info("serving gRPC on %s, metrics on http://%s:%d/metrics", server.address, host, probes.port)
-            probes.ready = True
-            await parts.until(done, probes.beat)
-            probes.ready = False
-            log.info("finishing the calls in progress")
+    log.info("serving %s, metrics on %s/metrics", ", ".join(serving), url if shared else metrics)
+    probes.ready = True
+    await parts.until(done, probes.beat)
+    probes.ready = False
+    log.info("finishing the calls in progress")

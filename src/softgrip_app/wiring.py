@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import grpc
 
 from softgrip.cancelling import insist
-from softgrip.errors import InputError, UnavailableError
+from softgrip.errors import UnavailableError
 from softgrip.files import read_bytes
 from softgrip.grippers import Gripper, load_profile
 from softgrip.link import Link
@@ -19,6 +19,7 @@ from softgrip.link.memory import MemoryLink
 from softgrip.link.redis_streams import RedisLink
 from softgrip.names import require_name
 from softgrip.rpc.channel import open_async_channel
+from softgrip.rpc.probes import Probes
 from softgrip.rpc.server import Security, Server, Service
 from softgrip.settings import Settings
 from softgrip_gateway.drivers import open_driver
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MODEL_SERVICES = ("vision", "hardness", "relaxation")
-SERVICES = (*MODEL_SERVICES, "picker", "tuner")
+SERVICES = (*MODEL_SERVICES, "picker", "tuner", "console")
 DEFAULT_GRIPPER = "sim:rg2-ft"
 
 
@@ -66,17 +67,14 @@ class Assembly:
 
     def server(self, host: str, port: int) -> Server:
         """With a certificate it speaks TLS, and lets in only the holders of credentials."""
-        cert, key = self.settings.tls_cert, self.settings.tls_key
-        if not (cert and key):
-            if cert or key:
-                raise InputError("SOFTGRIP_TLS_CERT and SOFTGRIP_TLS_KEY go together")
+        if not (tls := self.settings.tls):
             return Server(host, port)
         from softgrip.credentials import Credentials
 
         credentials = self._credentials = Credentials(self._engine)
         credentials.refresh()
         self._start(credentials.follow())
-        return Server(host, port, Security(read_bytes(cert), read_bytes(key), credentials.identify))
+        return Server(host, port, Security(read_bytes(tls[0]), read_bytes(tls[1]), credentials.identify))
 
     def model_service(self, name: str) -> Service:
         """Each is imported only when asked for, so a process carries no more than it serves."""
@@ -144,6 +142,18 @@ class Assembly:
         self._start(jobs.run_queued(ledger))
         return TunerServicer(ledger, CATALOGUE, store, lambda key: None)
 
+    async def console(self, host: str, port: int, picker: str, tuner: str, probes: Probes | None) -> str:
+        """Gives its URL. With `probes`, it serves those too."""
+        from softgrip_app.lab import lab
+        from softgrip_console.app import build
+        from softgrip_console.peers import Peers
+        from softgrip_console.server import serving
+
+        anonymous = self.settings.model_copy(update={"token": None})  # it acts only for whoever signs in
+        peers = Peers(self._channel(picker, anonymous), self._channel(tuner, anonymous), lab(self.settings))
+        app = build(peers, credentials=anonymous.calls_over_tls, probes=probes)
+        return await self.stack.enter_async_context(serving(app, host, port, self.settings.tls))
+
     async def gateway(
         self, link: Link, robot_id: str, gripper: Gripper, relaxation: str | None, folder: Path | None = None
     ) -> GatewayServicer:
@@ -186,8 +196,8 @@ class Assembly:
         self.stack.callback(engine.dispose)
         return engine
 
-    def _channel(self, address: str) -> grpc.aio.Channel:
-        channel = open_async_channel(address, self.settings)
+    def _channel(self, address: str, settings: Settings | None = None) -> grpc.aio.Channel:
+        channel = open_async_channel(address, settings or self.settings)
         self.stack.push_async_callback(channel.close)
         return channel
 

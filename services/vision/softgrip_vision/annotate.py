@@ -1,5 +1,6 @@
 """Draws what vision saw, so that a grower can see why a size is wrong."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from softgrip.v1 import vision_pb2 as pb
 from softgrip_vision.images import colour_of
 
 _SIDE_PX = 900
+_DIMMED = 0.55
 _COLOURS = {
     pb.MATURITY_IMMATURE: (170, 255, 120),
     pb.MATURITY_SEMI_MATURE: (255, 150, 190),
@@ -19,9 +21,12 @@ _COLOURS = {
 }
 
 
-def annotate(frame: pb.Frame, fruits: Sequence[pb.Fruit]) -> Image.Image:
-    """Each outline in its class's colour, with the fruit's number and diameter."""
-    image = Image.fromarray(colour_of(frame.image))
+def annotate(picture: pb.Image, fruits: Sequence[pb.Fruit]) -> Image.Image:
+    """Each outline in its class's colour, with the fruit's number and diameter.
+
+    One fruit alone gets no number; the rest of the picture is dimmed, so that it is found at a glance.
+    """
+    image = Image.fromarray(colour_of(picture))
     zoom = min(max(_SIDE_PX, max(image.size)), 2 * _SIDE_PX) / max(image.size)
     canvas = np.array(image.resize((max(1, round(image.width * zoom)), max(1, round(image.height * zoom)))))
     for fruit in fruits:
@@ -30,13 +35,17 @@ def annotate(frame: pb.Frame, fruits: Sequence[pb.Fruit]) -> Image.Image:
             (o.centre_x_px * zoom - 0.5, o.centre_y_px * zoom - 0.5),
             (o.major_px * zoom, o.minor_px * zoom),
         )
+        if len(fruits) == 1:
+            inside = np.zeros(canvas.shape[:2], np.uint8)
+            cv2.ellipse(inside, (centre, axes, o.angle_deg), (1,), cv2.FILLED)
+            canvas[inside == 0] = canvas[inside == 0] * _DIMMED
         cv2.ellipse(canvas, (centre, axes, o.angle_deg), _COLOURS[fruit.maturity], 2, cv2.LINE_AA)
     image = Image.fromarray(canvas)
     for number, fruit in enumerate(fruits, start=1):
         size = f"\n{fruit.size.diameter_mm:.1f} mm" if fruit.HasField("size") else ""
         ImageDraw.Draw(image).multiline_text(
             (fruit.outline.centre_x_px * zoom, fruit.outline.centre_y_px * zoom),
-            f"{number}{size}",
+            f"{number}{size}" if len(fruits) > 1 else size.strip(),
             fill="white",
             anchor="mm",
             align="center",
@@ -47,7 +56,12 @@ def annotate(frame: pb.Frame, fruits: Sequence[pb.Fruit]) -> Image.Image:
     return image
 
 
+def annotated_jpeg(picture: pb.Image, fruits: Sequence[pb.Fruit]) -> bytes:
+    annotate(picture, fruits).save(jpeg := io.BytesIO(), "JPEG", quality=90)
+    return jpeg.getvalue()
+
+
 def save_annotated(path: Path, frame: pb.Frame, fruits: Sequence[pb.Fruit]) -> None:
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise InputError(f"{path} must end in .png or .jpg")
-    annotate(frame, fruits).save(path)
+    annotate(frame.image, fruits).save(path)

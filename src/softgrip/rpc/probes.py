@@ -17,17 +17,20 @@ _STALLED_S = 20.0
 
 
 class Probes:
-    def __init__(self) -> None:
-        self.port = 0
-        self.ready = False
+    def __init__(self, *, ready: bool = False) -> None:
+        self.ready = ready
         self._beat_s = math.inf  # a process that never beats has no event loop to stall
         self._metrics = make_wsgi_app()
 
     def beat(self) -> None:
         self._beat_s = time.monotonic()
 
+    @property
+    def live(self) -> bool:
+        return time.monotonic() < self._beat_s + _STALLED_S
+
     def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
-        live = time.monotonic() < self._beat_s + _STALLED_S
+        live = self.live
         if (well := {"/live": live, "/ready": live and self.ready}.get(environ["PATH_INFO"])) is None:
             return self._metrics(environ, start_response)  # type: ignore[no-any-return]
         start_response("200 OK" if well else "503 Service Unavailable", [])
@@ -42,16 +45,15 @@ class _Quiet(WSGIRequestHandler):
 
 
 @contextlib.contextmanager
-def serving_probes(host: str, port: int) -> Iterator[Probes]:
-    probes = Probes()
+def serving_probes(host: str, port: int, probes: Probes) -> Iterator[int]:
+    """Gives the port that it took."""
     try:
         server = make_server(host, port, probes, ThreadingWSGIServer, _Quiet)
     except OSError as error:
         raise InputError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from error
-    probes.port = server.server_port
     threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
     try:
-        yield probes
+        yield server.server_port
     finally:
         server.shutdown()
         server.server_close()

@@ -1,6 +1,6 @@
 """Columns picked by name from a plain table, in whatever units they have."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -54,13 +54,14 @@ class Table(Header):
     def text(self, name: str) -> list[str]:
         return self.grid.column(self._position(name), self.start)
 
-    def numbers(self, name: str) -> NDArray[np.float64]:
+    def numbers(self, name: str, unsaid: Collection[str] = ()) -> NDArray[np.float64]:
+        """A cell whose slug is among `unsaid` gives NaN. Any other must be a number."""
         cells = [cell.removesuffix("%").strip() for cell in self.text(name)]
         try:
             values = to_numbers(cells, decimal_marks(cells) or self._marks, self.lines)
         except InputError as error:
             raise InputError(f"{self.grid.path}, {error}") from error
-        if (bad := np.flatnonzero(np.isnan(values))).size:
+        if bad := [i for i in np.flatnonzero(np.isnan(values)) if slug(cells[i]) not in unsaid]:
             what = f"{cells[bad[0]][:30]!r}, not a number" if cells[bad[0]] else "empty"
             raise InputError(f"{self.grid.path}, line {self.lines[bad[0]]}: {name} is {what}")
         return values

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import zipfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from softgrip.files import read_bytes, read_text
 MAX_BYTES = 128 * 2**20
 MAX_ROWS = 2_000_000
 _SEPARATORS = "\t;|,"  # the comma last: beside any other, it is a decimal mark
+# Where a cell may start: a spreadsheet that expects semicolons splits ours at them.
+_FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[\s"]*[=+@-])""")
 
 
 @dataclass(frozen=True)
@@ -38,14 +41,16 @@ def read_grids(path: Path) -> list[Grid]:
     return [grid for grid in grids if grid.rows]
 
 
-def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
+def csv_text(rows: Iterable[Sequence[object]]) -> str:
     """Text that a spreadsheet would run as a formula is written as text."""
+    csv.writer(text := io.StringIO()).writerows(
+        [_FORMULA.sub("'", cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
+    return text.getvalue()
 
-    def defused(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@") else cell
 
-    with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([defused(cell) for cell in row] for row in rows)
+def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    path.write_text(csv_text(rows), encoding="utf-8", newline="")
 
 
 def _text(path: Path) -> Grid:

@@ -75,19 +75,16 @@ def worker(
     http_port: Annotated[int, typer.Option(min=0, max=65535, help="For Prometheus metrics.")] = 0,
 ) -> None:
     """Run training and trials from the queue, one at a time."""
-    from softgrip.rpc.probes import serving_probes
+    from softgrip.rpc.probes import Probes, serving_probes
     from softgrip_app.jobs import open_runner
     from softgrip_app.worker import work
 
     settings = load_settings()
     if not (url := broker or reveal(settings.broker_url)):
         raise InputError("a worker takes its jobs from Redis: give --broker URL")
-    with open_runner(settings) as runner, serving_probes(host, http_port) as probes:
-        probes.ready = True
+    with open_runner(settings) as runner, serving_probes(host, http_port, Probes(ready=True)) as port:
         logging.getLogger("softgrip_app").setLevel(logging.INFO)
-        logging.getLogger(__name__).info(
-            "waiting for jobs; metrics on http://%s:%d/metrics", host, probes.port
-        )
+        logging.getLogger(__name__).info("waiting for jobs; metrics on http://%s:%d/metrics", host, port)
         work(url, runner)
 
 

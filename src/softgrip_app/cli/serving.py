@@ -30,11 +30,16 @@ _AT_THE_ROBOT = "At the robot, without a network"
 @app.command()
 def serve(
     service: Annotated[
-        str | None, typer.Argument(help="vision, hardness, relaxation, picker or tuner.")
+        str | None, typer.Argument(help="vision, hardness, relaxation, picker, tuner or console.")
     ] = None,
     host: str = LOOPBACK,
     port: Port = None,
-    http_port: HttpPort = None,
+    http_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="For the console, metrics and probes.")
+    ] = None,
+    metrics_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="For metrics and probes, beside a console with TLS.")
+    ] = None,
     redis: Redis = None,
     broker: Annotated[
         str | None, typer.Option(help="Queue jobs for workers on this Redis.", metavar="URL")
@@ -42,10 +47,10 @@ def serve(
     robot_id: Robot = None,
     gripper: Gripper = "sim:rg2-ft",
 ) -> None:
-    """Serve one service, or all of them. All of them without Redis include a robot's gateway."""
+    """Serve one service, or all of them with the console. All without Redis include a robot's gateway."""
     from softgrip_app import daemons
 
-    settings, listen = _start_logging(), daemons.Listen(host, port, http_port)
+    settings, listen = _start_logging(), daemons.Listen(host, port, http_port, metrics_port)
     asyncio.run(
         daemons.serve(
             settings,

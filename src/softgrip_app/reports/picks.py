@@ -1,6 +1,5 @@
 """The annotated frame, and each force curve inside its window."""
 
-import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from softgrip.v1.vision_pb2 import Frame
 from softgrip_app import tables
 from softgrip_app.harvest import describe_pick
 from softgrip_app.reports import page
-from softgrip_vision.annotate import annotate
+from softgrip_vision.annotate import annotated_jpeg
 
 
 def write_picks(path: Path, frame: Frame | None, picks: Sequence[Pick], summary: str) -> None:
@@ -41,8 +40,8 @@ def write_picks(path: Path, frame: Frame | None, picks: Sequence[Pick], summary:
 
 
 def _annotated(frame: Frame, picks: Sequence[Pick]) -> page.Picture:
-    annotate(frame, [pick.fruit for pick in picks]).save(jpeg := io.BytesIO(), "JPEG", quality=90)
-    return page.picture(jpeg.getvalue(), "jpeg", "The frame, with each fruit outlined and numbered")
+    jpeg = annotated_jpeg(frame.image, [pick.fruit for pick in picks])
+    return page.picture(jpeg, "jpeg", "The frame, with each fruit outlined and numbered")
 
 
 def _draw(axes: Axes, number: int, pick: Pick) -> None:

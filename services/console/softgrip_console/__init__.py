@@ -1,0 +1,1 @@
+"""The console: an HTTP API over the other services, and the pages that use it."""

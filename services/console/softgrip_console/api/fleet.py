@@ -1,0 +1,162 @@
+"""Robots: how each is, how its picks have gone, and its stop."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from softgrip.outcomes import reason_name, state_name
+from softgrip.v1 import picker_pb2 as pb
+from softgrip.v1.command_pb2 import GatewayStatus
+from softgrip.v1.records_pb2 import CountPicksRequest, PickCount
+from softgrip_console.messages import Asked, Name, View, fields
+from softgrip_console.peers import Reach, ask
+from softgrip_console.scores import grouped
+
+router = APIRouter(tags=["Fleet"])
+
+_CONFIRM_S = 2.0  # pickers go on repeating the stop afterwards
+
+
+class Gripper(View):
+    name: str
+    simulated: bool
+
+
+class Status(View):
+    state: Literal["stopped", "alarm", "picking", "ready", "idle"]
+    """Ready means that the robot's program holds the lease."""
+    stop_id: int
+    """What a reset must name."""
+    alarm: str
+    active_pick_id: str
+    spooled: int
+    """Events that the database does not have yet."""
+    gripper: Gripper
+
+
+class Robot(View):
+    robot_id: str
+    status: Status | None
+    """None if its gateway did not answer."""
+    last_contact_at: datetime | None
+    stop_pending: bool
+    """A stop of all is still being repeated to it."""
+
+
+class Robots(View):
+    robots: list[Robot]
+    now: datetime
+    """By the server's clock, which a tablet's may not match."""
+
+
+class Cause(View):
+    outcome: str
+    reason: str | None
+    count: int
+    share: float
+    """Of all fruit seen."""
+
+
+class Rates(View):
+    fruit: int
+    """All that were seen, including those not gripped yet."""
+    outcomes: dict[str, int]
+    picked_per_hour: float
+    dropped_share: float | None
+    """Of those held: picked, dropped or ruptured."""
+    refused_share: float | None
+    """Of all fruit seen."""
+    causes: list[Cause]
+
+
+class FleetRates(View):
+    window_s: int
+    fleet: Rates
+    robots: dict[str, Rates]
+
+
+class StoppedFleet(View):
+    stopped: list[str]
+    unconfirmed: list[str]
+    """These have not answered. They get no grip until they do."""
+
+
+class Reset(Asked):
+    stop_id: int = Field(
+        ge=0, lt=2**32, description="Naming the stop keeps a late reset from clearing a newer one."
+    )
+
+
+@router.get("/robots")
+async def list_robots(peers: Reach) -> Robots:
+    """Asks every gateway, and waits up to a second."""
+    robots = (await ask(peers.picker.ListRobots, pb.ListRobotsRequest())).robots
+    return Robots(
+        robots=[Robot.of(r, status=_status(r.status) if r.HasField("status") else None) for r in robots],
+        now=datetime.now().astimezone(),
+    )
+
+
+@router.get("/rates")
+async def get_rates(peers: Reach, window_s: Annotated[int, Query(ge=1, le=24 * 3600)] = 3600) -> FleetRates:
+    """Of the fruit planned in the last `window_s`."""
+    counts = (await ask(peers.records.CountPicks, CountPicksRequest(window_s=window_s))).counts
+    robots = sorted(grouped(counts, lambda count: count.robot_id).items())
+    return FleetRates(
+        window_s=window_s,
+        fleet=_rates(counts, window_s),
+        robots={robot_id: _rates(own, window_s) for robot_id, own in robots},
+    )
+
+
+@router.post("/fleet/stop")
+async def stop_fleet(peers: Reach) -> StoppedFleet:
+    return StoppedFleet.of(await ask(peers.picker.StopFleet, pb.StopFleetRequest(wait_s=_CONFIRM_S)))
+
+
+@router.post("/robots/{robot_id}/stop")
+async def stop_robot(peers: Reach, robot_id: Name) -> Status:
+    """Halts the fingers where they are. A 503 means that the stop is not confirmed."""
+    return _status((await ask(peers.picker.Stop, pb.StopRequest(robot_id=robot_id))).status)
+
+
+@router.post("/robots/{robot_id}/reset")
+async def reset_robot(peers: Reach, robot_id: Name, reset: Reset) -> Status:
+    request = pb.ResetRequest(robot_id=robot_id, stop_id=reset.stop_id)
+    return _status((await ask(peers.picker.Reset, request)).status)
+
+
+def _status(status: GatewayStatus) -> Status:
+    states = {
+        "stopped": status.stopped,
+        "alarm": status.alarm,
+        "picking": status.active_pick_id,
+        "ready": status.lease_expires_s > status.time_s,
+        "idle": True,
+    }
+    state = next(name for name, holds in states.items() if holds)
+    return Status.of(status, state=state, gripper=fields(status.gripper))
+
+
+def _rates(counts: Sequence[PickCount], window_s: int) -> Rates:
+    outcomes, causes = Counter[str](), Counter[tuple[str, str | None]]()
+    for each in counts:
+        outcomes[state_name(each.state)] += each.count
+        if each.reason:
+            causes[state_name(each.state), reason_name(each.reason)] += each.count
+    fruit, held = outcomes.total(), outcomes["picked"] + outcomes["dropped"] + outcomes["ruptured"]
+    return Rates(
+        fruit=fruit,
+        outcomes=outcomes,
+        picked_per_hour=outcomes["picked"] * 3600 / window_s,
+        dropped_share=outcomes["dropped"] / held if held else None,
+        refused_share=outcomes["refused"] / fruit if fruit else None,
+        causes=[
+            Cause(outcome=outcome, reason=reason, count=count, share=count / fruit)
+            for (outcome, reason), count in causes.most_common()
+        ],
+    )

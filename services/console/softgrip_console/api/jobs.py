@@ -1,0 +1,166 @@
+"""Training, tuning, comparing and promoting: each is a job on an uploaded dataset."""
+
+import json
+from datetime import datetime
+from typing import Annotated, Any, Self
+
+from fastapi import APIRouter, UploadFile
+from google.protobuf.json_format import ParseDict
+from pydantic import Field
+
+from softgrip.errors import RefusedError
+from softgrip.rpc import MAX_DEADLINE_S
+from softgrip.rpc.access import on_behalf
+from softgrip.rpc.channel import calling
+from softgrip.v1 import tuner_pb2 as pb
+from softgrip_console.messages import Asked, Name, Ref, Text, View
+from softgrip_console.peers import Peers, Reach, ask
+from softgrip_console.uploads import scratch, send_dataset
+
+router = APIRouter(tags=["Jobs"])
+
+Count = Annotated[int, Field(ge=0, le=10**6)]
+
+
+class TableOptions(Asked):
+    features: list[Text] = Field([])
+    columns: dict[Text, Text] = Field(
+        {}, description='A name with its unit, to its header: {"hardness_gf": "Fmax"}.'
+    )
+    group: Text = ""
+    skip_bad_rows: bool = False
+    response: Text = ""
+
+
+class ExportOptions(Asked):
+    units: dict[Text, Text] = Field({})
+    specimen: Text = ""
+    tare: bool | None = None
+
+
+class Search(Asked):
+    published: bool = False
+    budget: Count = 0
+    seed: Count = 0
+
+
+class Spec(Asked):
+    """As `JobSpec` in tuner.proto, except that nothing is promoted unless that is asked for."""
+
+    kind: Name = Field(examples=["hardness", "tune-rbf", "review"])
+    dataset_id: Name
+    name: Name | None = None
+    candidate: Ref | None = Field(None, description="For review.")
+    compare_only: bool = True
+    base: Text = ""
+    steps: Count = 0
+    credit: Text = ""
+    crop: Text = ""
+    risk: float | None = None
+    table: TableOptions = TableOptions()
+    exports: ExportOptions = ExportOptions()
+    search: Search = Search()
+
+
+class Dataset(View):
+    dataset_id: str
+
+
+class Comparison(View):
+    """On data that neither learned from. Lower is better."""
+
+    active_model: str
+    candidate_error: float | None
+    active_error: float | None
+    candidate_unsafe: float | None
+    active_unsafe: float | None
+    passed: bool
+
+
+class Trial(View):
+    number: int
+    settings: dict[str, float]
+    loss: float | None
+
+
+class Job(View):
+    job_id: str
+    kind: str
+    name: str
+    candidate: str
+    compare_only: bool
+    state: str
+    progress: float
+    submitted_at: datetime
+    error: str
+    model: str
+    """What it made or judged."""
+    active: bool
+    """Whether that was in use when the job ended."""
+    note: str
+    metrics: dict[str, Any]
+    comparison: Comparison | None
+    best: Trial | None
+    trials: list[Trial]
+
+    @classmethod
+    def describing(cls, job: pb.Job) -> Self:
+        return cls.of(job.spec, job.result, job, metrics=json.loads(job.result.metrics_json or "{}"))
+
+
+class Jobs(View):
+    jobs: list[Job]
+
+
+@router.post("/datasets")
+async def upload_dataset(peers: Reach, file: UploadFile) -> Dataset:
+    """A table, or a zip archive of a folder of photos or exports."""
+    async with scratch() as files:
+        return Dataset(dataset_id=await send_dataset(peers, await files.keep(file)))
+
+
+@router.post("/jobs")
+async def submit_job(peers: Reach, spec: Spec) -> Job:
+    return await submit(peers, ParseDict(spec.model_dump(exclude_none=True), pb.JobSpec()))
+
+
+@router.get("/jobs")
+async def list_jobs(peers: Reach) -> Jobs:
+    """The latest hundred, newest first, without their trials."""
+    return Jobs(jobs=list(map(Job.describing, (await ask(peers.tuner.ListJobs, pb.ListJobsRequest())).jobs)))
+
+
+@router.get("/jobs/{job_id}")
+async def get_job(peers: Reach, job_id: Name) -> Job:
+    return Job.describing(await _fetch(peers, job_id))
+
+
+@router.post("/jobs/{job_id}/cancel")
+async def cancel_job(peers: Reach, job_id: Name) -> Job:
+    return Job.describing((await ask(peers.tuner.CancelJob, pb.CancelJobRequest(job_id=job_id))).job)
+
+
+@router.post("/jobs/{job_id}/promote")
+async def promote_model(peers: Reach, job_id: Name) -> Job:
+    """Starts a job that judges this one's model again, against what is in use now, and promotes it."""
+    job = await _fetch(peers, job_id)
+    if not (job.result.model and job.spec.dataset_id):
+        raise RefusedError(f"job {job_id} has no model, or its data was not uploaded; compare on a file")
+    job.spec.MergeFrom(pb.JobSpec(kind="review", candidate=job.result.model))
+    job.spec.compare_only = False
+    return await submit(peers, job.spec)
+
+
+async def submit(peers: Peers, spec: pb.JobSpec) -> Job:
+    return Job.describing((await ask(peers.tuner.SubmitJob, pb.SubmitJobRequest(spec=spec))).job)
+
+
+async def _fetch(peers: Peers, job_id: str) -> pb.Job:
+    watch = peers.tuner.WatchJob(
+        pb.WatchJobRequest(job_id=job_id), timeout=MAX_DEADLINE_S, metadata=on_behalf()
+    )
+    try:
+        with calling("the tuner service"):
+            return (await anext(aiter(watch))).job
+    finally:
+        watch.cancel()

@@ -1,0 +1,177 @@
+"""Inspections in, scores out, and a model that has learned from them."""
+
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Query, Response, UploadFile
+from pydantic import Field
+
+from softgrip.errors import InputError
+from softgrip.inspected import MAX_INSPECTIONS, cultivar_name
+from softgrip.tables.grid import csv_text
+from softgrip.v1 import records_pb2 as pb
+from softgrip.v1.tuner_pb2 import JobSpec
+from softgrip_console.api.jobs import Job, submit
+from softgrip_console.inspection_table import read_inspections
+from softgrip_console.messages import Asked, Name, Text, View
+from softgrip_console.peers import Peers, Reach, ask
+from softgrip_console.scores import Score, grouped, model_name, score
+from softgrip_console.uploads import MAX_TABLE_BYTES, scratch, send_dataset
+
+router = APIRouter(tags=["Learning"])
+
+_POINTS = 1500
+_TRAIN_ANEW_FROM = 100  # fruit; fewer only calibrate the model that planned them
+
+
+class Import(Asked):
+    table: UploadFile
+    cultivar: Text = Field("", description="For rows that name none.")
+    force_column: Text = Field("", description="If its header is not a usual one.")
+    force_unit: Text = Field("", description="If its header states none.")
+    replace: bool = Field(
+        False, description="Without this, a value that differs from the stored one is refused."
+    )
+
+
+class Imported(View):
+    added: int
+    replaced: int
+    unchanged: int
+    blank_rows: int
+    columns: list[str]
+    """The headers that were read. The rest were not."""
+
+
+class Cultivar(Score):
+    crop: str
+    cultivar: str
+    trainable: int
+    model_name: str
+    """What retraining calls its model, unless told otherwise."""
+
+
+class Robot(Score):
+    robot_id: str
+
+
+class Learning(View):
+    overall: Score
+    cultivars: list[Cultivar]
+    robots: list[Robot]
+
+
+class Subset(Asked):
+    crop: Text | None = None
+    cultivar: Text | None = None
+    robot_id: Name | None = None
+
+
+class Point(View):
+    pick_id: str
+    hardness_n: float | None
+    limit_n: float | None
+    measured_hardness_n: float
+
+
+class Points(View):
+    points: list[Point]
+
+
+class Fruit(Asked):
+    crop: Name
+    cultivar: Text = Field("", description="Empty for fruit whose cultivar was not stated.")
+
+
+class Retrain(Fruit):
+    name: Name | None = None
+
+
+@router.post("/inspections")
+async def import_inspections(
+    peers: Reach, form: Annotated[Import, Form(media_type="multipart/form-data")]
+) -> Imported:
+    """A table with `pick_id`, and a rupture force, a damage verdict or both. All of it is stored, or none."""
+    async with scratch() as files:
+        path = await files.keep(form.table, MAX_TABLE_BYTES)
+        sheet = await peers.lab.reading.run(
+            lambda: read_inspections(path, form.cultivar, form.force_column, form.force_unit)
+        )
+    stored = await ask(
+        peers.records.AddInspections, pb.AddInspectionsRequest(picks=sheet.picks, replace=form.replace)
+    )
+    return Imported.of(stored, blank_rows=sheet.blank_rows, columns=sheet.columns)
+
+
+@router.get("/learning")
+async def get_learning(peers: Reach) -> Learning:
+    """Each prediction was made at the pick, before its fruit was tested."""
+    groups = (await ask(peers.records.ScoreInspections, pb.ScoreInspectionsRequest())).groups
+    return Learning(
+        overall=score(groups),
+        cultivars=[
+            Cultivar(
+                **dict(score(own)),
+                crop=crop,
+                cultivar=cultivar,
+                trainable=sum(group.trainable for group in own),
+                model_name=model_name(crop, cultivar, groups),
+            )
+            for (crop, cultivar), own in sorted(grouped(groups, lambda g: (g.crop, g.cultivar)).items())
+        ],
+        robots=[
+            Robot(**dict(score(own)), robot_id=robot_id)
+            for robot_id, own in sorted(grouped(groups, lambda g: g.robot_id).items())
+        ],
+    )
+
+
+@router.get("/learning/points")
+async def list_points(peers: Reach, subset: Annotated[Subset, Query()]) -> Points:
+    """The latest 1,500 fruit that have a measured force."""
+    request = pb.ListInspectionsRequest(**subset.model_dump(), limit=_POINTS)
+    return Points(
+        points=[Point.of(p, p.inspection) for p in (await ask(peers.records.ListInspections, request)).picks]
+    )
+
+
+@router.get("/learning/table.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
+async def export_training_table(peers: Reach, fruit: Annotated[Fruit, Query()]) -> Response:
+    """The rows that retraining would learn from."""
+    named = {"Content-Disposition": 'attachment; filename="inspected.csv"'}
+    return Response(_table(await _trainable(peers, fruit)), media_type="text/csv", headers=named)
+
+
+@router.post("/learning/retrain")
+async def retrain(peers: Reach, asked: Retrain) -> Job:
+    """Starts a hardness job on one cultivar's rows. Its model is compared, and waits to be promoted."""
+    if not (picks := await _trainable(peers, asked)):
+        raise InputError("no ripe, sized fruit of that crop and cultivar has a measured force")
+    cultivar = cultivar_name(asked.cultivar)
+    groups = (await ask(peers.records.ScoreInspections, pb.ScoreInspectionsRequest())).groups
+    # The oldest pick's model is older than all of these tests, so it has learned from none.
+    oldest = next((pick.hardness_model for pick in reversed(picks) if pick.hardness_model), "")
+    spec = JobSpec(
+        kind="hardness",
+        name=asked.name or model_name(picks[0].crop, cultivar, groups),
+        base=oldest.partition("/")[2] if len(picks) < _TRAIN_ANEW_FROM else "",
+        credit=f"inspected picks of {asked.crop} {cultivar}".strip() + ": sizes by camera, forces by tester.",
+        compare_only=True,
+    )
+    async with scratch() as files:
+        (table := Path(files.folder, "inspected.csv")).write_text(_table(picks))
+        spec.dataset_id = await send_dataset(peers, table)
+    return await submit(peers, spec)
+
+
+async def _trainable(peers: Peers, fruit: Fruit) -> list[pb.PickSummary]:
+    request = pb.ListInspectionsRequest(
+        crop=fruit.crop, cultivar=fruit.cultivar, trainable=True, limit=MAX_INSPECTIONS
+    )
+    return list((await ask(peers.records.ListInspections, request)).picks)
+
+
+def _table(picks: list[pb.PickSummary]) -> str:
+    """The camera's sizes and not a caliper's, because the model will be asked about the camera's."""
+    rows = [(p.pick_id, p.diameter_mm, p.thickness_mm, p.inspection.measured_hardness_n) for p in picks]
+    return csv_text([("pick_id", "diameter_mm", "thickness_mm", "hardness_n"), *rows])

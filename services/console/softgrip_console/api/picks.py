@@ -1,0 +1,197 @@
+"""The records: a page of picks, all of them as CSV, and one in full."""
+
+from collections.abc import AsyncIterator
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import StreamingResponse
+from pydantic import AwareDatetime, Field
+
+from softgrip.errors import InputError, NotFoundError
+from softgrip.outcomes import REASON_NAMES, STATE_NAMES, reason_of, state_of
+from softgrip.tables.grid import csv_text
+from softgrip.v1 import records_pb2 as pb
+from softgrip.v1.picker_pb2 import GetPickRequest, Pick
+from softgrip_console.explain import Step, explain
+from softgrip_console.messages import Asked, Name, View, fields
+from softgrip_console.peers import Reach, ask
+
+router = APIRouter(tags=["Picks"])
+
+if TYPE_CHECKING:
+    Outcome = str
+    Why = str
+else:  # the description lists them as the protos do
+    Outcome = Literal[STATE_NAMES]
+    Why = Literal[REASON_NAMES]
+
+_EXPORT_PAGE = 500
+# So that an export, with a tester's column filled in, can be imported without a mix-up.
+_CSV_NAMES = {"hardness_n": "predicted_hardness_n", "peak_force_n": "grip_peak_n"}
+
+
+class Filter(Asked):
+    robot_id: Name | None = None
+    outcome: Outcome | None = None
+    reason: Why | None = None
+    since: AwareDatetime | None = Field(None, description="Planned at or after this.")
+    until: AwareDatetime | None = Field(None, description="Planned before this.")
+
+    def request(self, after: str | None, page_size: int) -> pb.ListPicksRequest:
+        request = pb.ListPicksRequest(
+            robot_id=self.robot_id or "",
+            state=state_of(self.outcome),
+            reason=reason_of(self.reason),
+            after_pick_id=after or "",
+            page_size=page_size,
+        )
+        for stamp, moment in ((request.since, self.since), (request.until, self.until)):
+            if moment and not 1970 < moment.year < 9999:
+                raise InputError(f"{moment.year} is not a year of harvest")
+            if moment:
+                stamp.FromDatetime(moment)
+        return request
+
+
+class Paged(Filter):
+    after: Name | None = Field(None, description="The `next` of the page before.")
+    limit: int = Field(100, ge=1, le=100)
+
+
+class Row(View):
+    pick_id: str
+    robot_id: str
+    planned_at: datetime
+    crop: str
+    outcome: str | None
+    reason: str | None
+    detail: str
+    simulated: bool
+    diameter_mm: float | None
+    thickness_mm: float | None
+    hardness_n: float | None
+    """The predicted rupture force."""
+    limit_n: float | None
+    target_n: float | None
+    peak_force_n: float | None
+    hardness_model: str
+    cultivar: str = ""
+    measured_hardness_n: float | None = None
+    damaged: bool | None = None
+
+    @classmethod
+    def summarising(cls, pick: pb.PickSummary, **more: Any) -> Self:
+        values = fields(pick)
+        return cls.model_validate(values | (values["inspection"] or {}) | {"outcome": values["state"]} | more)
+
+
+class Page(View):
+    picks: list[Row]
+    next: str | None
+    """Pass it as `after` for the next page."""
+
+
+class Sample(View):
+    time_s: float
+    force_n: float
+    width_mm: float
+
+
+class Outlook(View):
+    """The force ahead of `time_s` if the width had stayed as it was, with its 90 % interval."""
+
+    time_s: float
+    ahead_s: list[float]
+    force_n: list[float]
+    low_n: list[float]
+    high_n: list[float]
+
+
+class Hold(View):
+    force_source: str | None
+    trace: list[Sample]
+    held_from_s: float | None
+    outlooks: list[Outlook]
+    resqueezes: int
+    slips: int
+
+
+class Record(Row):
+    maturity: str | None
+    hold_min_n: float | None
+    why: list[Step]
+    models: list[str]
+    hold: Hold | None
+    """None if the fingers never moved."""
+
+
+@router.get("/picks")
+async def list_picks(peers: Reach, query: Annotated[Paged, Query()]) -> Page:
+    """Newest first."""
+    page = await ask(peers.records.ListPicks, query.request(query.after, query.limit))
+    return Page(
+        picks=list(map(Row.summarising, page.picks)), next=page.picks[-1].pick_id if page.more else None
+    )
+
+
+@router.get("/picks.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
+async def export_picks(peers: Reach, query: Annotated[Filter, Query()]) -> Response:
+    """Every pick that the filter lets through. No cell runs as a formula."""
+
+    async def chunks(page: pb.ListPicksResponse) -> AsyncIterator[str]:
+        yield "\ufeff" + csv_text([[_CSV_NAMES.get(name, name) for name in Row.model_fields]])  # for Excel
+        while True:
+            yield csv_text(map(_cells, page.picks))
+            if not page.more:
+                return
+            page = await ask(peers.records.ListPicks, query.request(page.picks[-1].pick_id, _EXPORT_PAGE))
+
+    # Asked before the answer starts, so that a refusal is still an error. A later one cuts it off.
+    first = await ask(peers.records.ListPicks, query.request(None, _EXPORT_PAGE))
+    named = {"Content-Disposition": 'attachment; filename="softgrip-picks.csv"'}
+    return StreamingResponse(chunks(first), media_type="text/csv", headers=named)
+
+
+@router.get("/picks/{pick_id}")
+async def get_pick(peers: Reach, pick_id: Name) -> Record:
+    pick = (await ask(peers.picker.GetPick, GetPickRequest(pick_id=pick_id))).pick
+    (summary,) = (await ask(peers.records.ListPicks, pb.ListPicksRequest(pick_id=pick_id))).picks
+    return Record.summarising(
+        summary,
+        maturity=fields(pick.fruit)["maturity"],
+        hold_min_n=pick.order.window.hold_min_n or None,
+        why=explain(pick),
+        models=_models(pick),
+        hold=Hold.of(pick.result) if pick.result.trace else None,
+    )
+
+
+@router.get(
+    "/picks/{pick_id}/frame", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}}
+)
+async def get_frame(peers: Reach, pick_id: Name) -> Response:
+    """The camera's picture, with this fruit outlined."""
+    found = await ask(peers.picker.GetPick, GetPickRequest(pick_id=pick_id, with_image=True))
+    if not found.HasField("image"):
+        raise NotFoundError("the picture is no longer kept")
+    jpeg = await peers.lab.drawing.run(lambda: peers.lab.annotated_jpeg(found.image, [found.pick.fruit]))
+    return Response(jpeg, media_type="image/jpeg")
+
+
+def _models(pick: Pick) -> list[str]:
+    return [*pick.models, *filter(None, [pick.result.relaxation_model])]
+
+
+def _cells(pick: pb.PickSummary) -> list[object]:
+    def cell(value: object) -> object:
+        match value:
+            case bool():
+                return "yes" if value else "no"
+            case float():
+                return round(value, 6)
+            case datetime():
+                return value.isoformat(timespec="milliseconds")
+        return value
+
+    return [cell(value) for value in vars(Row.summarising(pick)).values()]

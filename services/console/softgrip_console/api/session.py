@@ -1,0 +1,37 @@
+"""Who is using the console, and what they may do."""
+
+from fastapi import APIRouter
+
+from softgrip.grippers import profile_names
+from softgrip.outcomes import REASON_NAMES, STATE_NAMES
+from softgrip.rpc.access import ROLES, caller
+from softgrip_console.messages import View
+from softgrip_console.peers import Reach
+
+router = APIRouter(tags=["Session"])
+
+
+class Session(View):
+    name: str | None
+    """None where no credentials are asked for."""
+    role: str | None
+    may_call: list[str]
+    """The gRPC methods that are open to this role."""
+    outcomes: list[str]
+    reasons: list[str]
+    crops: list[str]
+    grippers: list[str]
+
+
+@router.get("/session")
+async def get_session(peers: Reach) -> Session:
+    who = caller.get()
+    return Session(
+        name=who.name if who else None,
+        role=who.role if who else None,
+        may_call=[method for method, roles in ROLES.items() if not who or who.role in roles],
+        outcomes=list(STATE_NAMES),
+        reasons=list(REASON_NAMES),
+        crops=list(peers.lab.crops),
+        grippers=profile_names(),
+    )

@@ -1,0 +1,63 @@
+"""Puts the routes, the pages and the door together."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import APIRouter, Depends, FastAPI
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, RedirectResponse, Response
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from softgrip.errors import SoftgripError
+from softgrip.rpc.probes import Probes
+from softgrip_console import problems
+from softgrip_console.api import fleet, jobs, learning, models, picks, session, trying
+from softgrip_console.door import API, DESCRIPTION, Door
+from softgrip_console.peers import Peers
+
+_STATIC = Path(__file__).parent / "static"
+
+
+def build(peers: Peers, *, credentials: bool, probes: Probes | None = None) -> FastAPI:
+    """With `probes`, it also serves /metrics, /live and /ready."""
+    app = FastAPI(
+        title="softgrip",
+        summary="Robots, picks, models and jobs. Forces are newtons per contact.",
+        version=version("softgrip"),
+        openapi_url=DESCRIPTION,
+        docs_url=None,  # these two would load their scripts from the internet
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.peers = peers
+    app.add_middleware(Door, peers=peers, credentials=credentials)
+    for kind in (SoftgripError, RequestValidationError, Exception):
+        app.add_exception_handler(kind, problems.answer)
+    # The door checks the token; this only describes it.
+    bearer = HTTPBearer(description="The token in a bundle.", auto_error=False)
+    for part in (session, fleet, picks, trying, models, jobs, learning):
+        app.include_router(
+            part.router,
+            prefix=API,
+            dependencies=[Depends(bearer)] if credentials else [],
+            responses={
+                "4XX": {"model": problems.Problem, "description": "Refused, and why."},
+                503: {"model": problems.Problem, "description": "A part is away or busy; try again."},
+            },
+        )
+    app.include_router(_pages(probes), include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=_STATIC))
+    return app
+
+
+def _pages(probes: Probes | None) -> APIRouter:
+    router = APIRouter()
+    router.get("/")(lambda: FileResponse(_STATIC / "index.html"))
+    router.get(API)(lambda: RedirectResponse(DESCRIPTION))
+    if probes:
+        router.get("/metrics")(lambda: Response(generate_latest(), media_type=CONTENT_TYPE_LATEST))
+        router.get("/live")(lambda: Response(status_code=200 if probes.live else 503))
+        router.get("/ready")(lambda: Response(status_code=200 if probes.live and probes.ready else 503))
+    return router

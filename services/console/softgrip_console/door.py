@@ -1,0 +1,104 @@
+"""What every request passes before its body is read: its origin, its credentials and its size.
+
+The pages send the token in a header and set no cookie, so another site has no authority to borrow.
+Without credentials, being on loopback is the authority, and only the checks of origin protect it.
+"""
+
+import re
+
+from fastapi import HTTPException
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from softgrip.errors import ForbiddenError, OverloadedError, SoftgripError, UnauthenticatedError
+from softgrip.rpc.access import Caller, caller
+from softgrip.rpc.channel import calling
+from softgrip.settings import is_loopback
+from softgrip.v1.picker_pb2 import IdentifyRequest
+from softgrip_console import problems
+from softgrip_console.peers import Peers
+
+API = "/api/v1"
+DESCRIPTION = f"{API}/openapi.json"
+MAX_UPLOAD_BYTES = 128 * 2**20
+MAX_JSON_BYTES = 2**20
+MAX_UPLOADS = 8  # at once
+
+_IDENTIFY_S = 5.0
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "img-src 'self' blob: data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+class Door:
+    def __init__(self, app: ASGIApp, peers: Peers, *, credentials: bool) -> None:
+        self._app, self._peers, self._credentials = app, peers, credentials
+        self._uploads = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        headers, path = Headers(scope=scope), scope["path"]
+        upload = headers.get("content-type", "").lower().startswith("multipart/")
+        try:
+            _check_origin(
+                headers, tls=scope["scheme"] == "https", page=(scope["method"], path) == ("GET", "/")
+            )
+            if self._credentials and path.startswith(f"{API}/") and path != DESCRIPTION:
+                caller.set(await self._identify(headers))
+            if upload and self._uploads >= MAX_UPLOADS:
+                raise OverloadedError(f"{MAX_UPLOADS} uploads are under way; try again")
+        except SoftgripError as error:
+            return await (await problems.answer(None, error))(scope, receive, send_guarded)
+        limited = _limited(receive, headers, MAX_UPLOAD_BYTES if upload else MAX_JSON_BYTES)
+        self._uploads += upload
+        try:
+            await self._app(scope, limited, send_guarded)
+        finally:
+            self._uploads -= upload
+            caller.set(None)
+
+    async def _identify(self, headers: Headers) -> Caller:
+        if not (bearer := re.fullmatch(r"(?i:bearer) ([!-~]{1,200})", headers.get("authorization", ""))):
+            raise UnauthenticatedError("sign in: send a bundle's token as `Authorization: Bearer TOKEN`")
+        with calling("the picker service"):
+            who = await self._peers.picker.Identify(
+                IdentifyRequest(), timeout=_IDENTIFY_S, metadata=(("authorization", f"Bearer {bearer[1]}"),)
+            )
+        return Caller(who.name, who.role, bearer[1])
+
+
+def _check_origin(headers: Headers, *, tls: bool, page: bool) -> None:
+    """Another site may link to the first `page`, which holds no data."""
+    host = headers.get("host", "").lower()
+    # Any site can point its own name at 127.0.0.1. Under TLS the certificate rules that out.
+    if not tls and not is_loopback(re.sub(r":\d+$", "", host).strip("[]")):
+        raise ForbiddenError("without TLS the console answers only as localhost or a loopback address")
+    own = f"{'https' if tls else 'http'}://{host}"
+    foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
+    if headers.get("origin", own).lower() != own or (foreign and not page):
+        raise ForbiddenError("other web sites may not use the console")
+
+
+def _limited(receive: Receive, headers: Headers, max_bytes: int) -> Receive:
+    """Refuses a stated size at once, and an unstated one when it gets there."""
+    stated, received = int(headers.get("content-length", 0)), 0
+
+    async def counting() -> Message:
+        nonlocal received
+        if stated <= max_bytes:
+            message = await receive()
+            if (received := received + len(message.get("body", b""))) <= max_bytes:
+                return message
+        raise HTTPException(413, f"the request is too large: the limit is {max_bytes >> 20} MiB")
+
+    return counting

@@ -1,0 +1,66 @@
+// Calls /api/v1. The token lives in this tab alone, and travels only in a header.
+
+const ANSWER_MS = 20_000;
+
+// The services word their advice for the command line; these are the same options on these pages.
+const OPTIONS = [
+  [/--(time|force|travel)-unit/g, "the $1 unit"],
+  [/--skip-bad-rows/g, "“Leave out bad rows”"],
+  [/--column/g, "“Columns”"],
+  [/--(features|response|specimen)/g, "“$1”"],
+];
+
+export const reworded = (text) => OPTIONS.reduce((text, [flag, label]) => text.replace(flag, label), text);
+
+export const session = { may: (method) => session.may_call.includes(method), may_call: [] };
+
+export function signIn(token) {
+  sessionStorage.setItem("token", token);
+}
+
+export function signOut() {
+  sessionStorage.removeItem("token");
+  dispatchEvent(new Event("signedout"));
+}
+
+async function request(path, { patient, headers = {}, ...options } = {}) {
+  const token = sessionStorage.getItem("token");
+  if (token) headers.Authorization = `Bearer ${token}`;
+  const signal = patient ? undefined : AbortSignal.timeout(options.answerMs ?? ANSWER_MS);
+  const response = await fetch(`/api/v1${path}`, { headers, signal, ...options }).catch(unreachable);
+  if (response.ok) return response;
+  const { detail = response.statusText } = await response.json().catch(() => ({}));
+  if (response.status === 401 && path !== "/session") signOut();
+  throw Object.assign(new Error(reworded(detail)), { status: response.status });
+}
+
+function unreachable() {
+  throw new Error("The console's server did not answer. Check the network.");
+}
+
+export function query(values) {
+  const text = new URLSearchParams(Object.entries(values).filter(([, value]) => value != null)).toString();
+  return text && `?${text}`;
+}
+
+export const get = async (path, options) => (await request(path, options)).json().catch(unreachable);
+
+export const post = (path, body = {}) =>
+  get(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
+
+export function upload(path, values) {
+  const body = new FormData();
+  for (const [name, value] of Object.entries(values)) if (value !== undefined) body.append(name, value);
+  return get(path, { method: "POST", body, patient: true });
+}
+
+/** A link could not carry the token, so the file is fetched first. */
+export async function objectUrl(path) {
+  const url = URL.createObjectURL(await (await request(path, { patient: true })).blob().catch(unreachable));
+  setTimeout(() => URL.revokeObjectURL(url), 300_000);
+  return url;
+}
+
+export async function download(path, name) {
+  Object.assign(document.createElement("a"), { href: await objectUrl(path), download: name }).click();
+}

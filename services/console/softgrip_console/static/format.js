@@ -1,0 +1,34 @@
+// Numbers, times and names as people read them.
+
+const NOTHING = "–";
+
+export const fixed = (value, digits = 1) => (value == null ? NOTHING : value.toFixed(digits));
+export const count = (value) => Math.round(value).toLocaleString("en");
+export const precise = (value) => (value == null ? NOTHING : String(Number(value.toPrecision(4))));
+export const newtons = (value, digits = 1) => (value == null ? NOTHING : `${fixed(value, digits)} N`);
+
+export function percent(share) {
+  if (share == null) return NOTHING;
+  if (share > 0 && share < 0.0005) return "< 0.1 %"; // one drop must not read as none
+  return `${(100 * share).toFixed(share > 0 && share < 0.0995 ? 1 : 0)} %`;
+}
+
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const words = (name) => sentence((name ?? "").replaceAll("_", " "));
+
+const MOMENT = new Intl.DateTimeFormat("en-GB", {
+  day: "numeric",
+  month: "short",
+  hour: "2-digit",
+  minute: "2-digit",
+  second: "2-digit",
+});
+
+export const moment = (time) => MOMENT.format(new Date(time));
+
+export function ago(time, now) {
+  const seconds = (new Date(now) - new Date(time)) / 1000;
+  if (seconds < 3) return "just now";
+  if (seconds < 90) return `${Math.round(seconds)} s ago`;
+  return seconds < 5400 ? `${Math.round(seconds / 60)} min ago` : moment(time);
+}

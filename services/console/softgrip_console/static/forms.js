@@ -1,0 +1,79 @@
+// Labelled fields, and a form that shows its own progress and failure.
+
+import { fill, h } from "./dom.js";
+import { failure, loading } from "./widgets.js";
+
+const labelled = (label, control, hint) => h("label", label, control, hint && h("small", hint));
+
+export const text = (label, name, { hint, ...attributes } = {}) =>
+  labelled(label, h("input", { name, autocomplete: "off", autocapitalize: "none", ...attributes }), hint);
+
+export const file = (label, name, attributes = {}) => text(label, name, { type: "file", ...attributes });
+
+// Not type=number, which in some browsers turns 0,15 into 15.
+export const number = (label, name, attributes = {}) =>
+  text(label, name, { inputmode: "decimal", pattern: "\\s*(\\d+[.,]?\\d*|[.,]\\d+)\\s*", title: "A number", ...attributes });
+
+export const tick = (label, name) => h("label", h("input", { type: "checkbox", name, value: "true" }), label);
+
+/** `options` is a list of values, or an object from value to label. */
+export function select(label, name, options, chosen) {
+  const pairs = Array.isArray(options) ? options.map((value) => [value, value]) : Object.entries(options);
+  const items = pairs.map(([value, shown]) => h("option", { value, selected: value === chosen }, shown));
+  return labelled(label, h("select", { name, "aria-label": label }, items));
+}
+
+export const unit = (label, name, ...units) =>
+  select(label, name, { "": "As the file says", ...Object.fromEntries(units.map((each) => [each, each])) });
+
+export const fields = (...controls) => h("div.fields", controls);
+export const more = (...controls) => h("details", h("summary", "More options"), fields(controls));
+
+/** Shows these controls only while the select called `name` has one of `values`. */
+export function when(name, values, ...controls) {
+  for (const control of controls) control.dataset.when = JSON.stringify([name, values]);
+  return controls;
+}
+
+/** `submit` gets the filled fields. What it returns is shown in `result`, or else under the form. */
+export function form(label, submit, body, result) {
+  const [button, status] = [h("button.primary", label), h("div", { hidden: true })];
+  const show = (place, content) => {
+    fill(place, content);
+    place.hidden = !content;
+  };
+  async function onsubmit(event) {
+    event.preventDefault();
+    button.disabled = true;
+    if (result) show(result, null);
+    show(status, loading("Working…"));
+    try {
+      const outcome = await submit(valuesOf(node));
+      show(status, null);
+      show(result ?? status, outcome);
+      result?.scrollIntoView({ block: "nearest" });
+    } catch (error) {
+      show(status, failure(error));
+    }
+    button.disabled = false;
+  }
+  function onchange() {
+    for (const control of node.querySelectorAll("[data-when]")) {
+      const [name, values] = JSON.parse(control.dataset.when);
+      control.hidden = control.control.disabled = !values.includes(node.elements[name].value);
+    }
+  }
+  const node = h("form.stack", { onsubmit, onchange }, body, h("div.row", button), status);
+  onchange();
+  return node;
+}
+
+function valuesOf(form) {
+  const filled = [...new FormData(form)].filter(([, value]) => (value instanceof File ? value.name : value.trim()));
+  return Object.fromEntries(
+    filled.map(([name, value]) => {
+      if (value instanceof File) return [name, value];
+      return [name, form.elements[name].inputMode === "decimal" ? value.trim().replace(",", ".") : value.trim()];
+    }),
+  );
+}

@@ -1,0 +1,133 @@
+import { get, post, query, session } from "../api.js";
+import { h } from "../dom.js";
+import { ago, count, percent, sentence, words } from "../format.js";
+import { badge, card, choices, confirmed, empty, figures, heading, message, notify, region, table, tone } from "../widgets.js";
+
+const WINDOWS = { 900: "15 min", 3600: "1 hour", 86400: "24 hours" };
+const NONE = { picked_per_hour: 0, outcomes: {}, causes: [] };
+
+let refresh = () => {};
+
+export function fleetPage({ window_s = "3600" }) {
+  let rates;
+  // Apart, so that a slow count or an absent database never hides a robot's stop button.
+  const robots = region(
+    () => get("/robots", { answerMs: 5000 }),
+    (data) => robotCards(data, rates),
+    () => 1500,
+  );
+  const totals = region(
+    async () => (rates = await get(`/rates${query({ window_s })}`)),
+    (data) => [summary(data.fleet), causes(data, window_s)],
+    (_, tookMs) => Math.max(4000, 10 * tookMs),
+  );
+  refresh = robots.reload;
+  const windows = Object.entries(WINDOWS).map(([seconds, label]) => [label, `#/fleet?window_s=${seconds}`, seconds === window_s]);
+  return [heading("Fleet", choices(windows)), robots, totals];
+}
+
+export async function stopAll() {
+  notify("busy", "Stopping every robot…");
+  try {
+    const { stopped, unconfirmed } = await post("/fleet/stop");
+    if (unconfirmed.length) notify("bad", `NOT CONFIRMED: ${unconfirmed.join(", ")}. The stop is repeated until they answer. Use the emergency stop.`);
+    else if (stopped.length) notify("good", `Stopped: ${stopped.length > 6 ? `all ${stopped.length} robots` : stopped.join(", ")}.`);
+    else notify("warn", "Nothing was stopped: no robot has joined this fleet.");
+  } catch (error) {
+    notify("bad", `NOT CONFIRMED. ${sentence(error.message)}\nUse the emergency stop.`);
+  }
+  refresh();
+}
+
+async function stop(id) {
+  notify("busy", `Stopping ${id}…`);
+  await post(`/robots/${id}/stop`).then(
+    () => notify("good", `Stopped: ${id}.`),
+    (error) => notify("bad", `NOT CONFIRMED: ${id}. ${sentence(error.message)}\nUse its emergency stop.`),
+  );
+  refresh();
+}
+
+async function reset(id, stop_id) {
+  if (!(await confirmed(`Reset ${id}?`, "Reset", h("p", "Its fingers may move again at once. Check that they are clear.")))) return;
+  await post(`/robots/${id}/reset`, { stop_id }).then(
+    () => notify(),
+    (error) => notify("bad", `${id} was not reset: ${error.message}`),
+  );
+  refresh();
+}
+
+function robotCards({ robots, now }, rates) {
+  if (!robots.length) return empty("No robots yet", "A robot appears here once it has credentials, or has planned its first pick.");
+  return h("div.robots", robots.map((robot) => robotCard(robot, now, rates && (rates.robots[robot.robot_id] ?? NONE))));
+}
+
+function robotCard({ robot_id: id, status, last_contact_at, stop_pending }, now, rates) {
+  const state = status?.state ?? "no_contact";
+  const gripper = status && ` · ${status.gripper.name}${status.gripper.simulated ? ", simulated" : ""}`;
+  const [commonest] = rates?.causes.filter((cause) => cause.outcome === "refused") ?? [];
+  return h(
+    `section.card.${tone(state)}`,
+    { "data-key": id, "aria-label": id },
+    h("div.heading", h("h2", h("a", { href: `#/picks${query({ robot_id: id })}` }, id)), badge(state)),
+    h("small", last_contact_at ? `Heard ${ago(last_contact_at, now)}` : "Never heard from", gripper),
+    h(
+      "div.stack",
+      status?.alarm && message("bad", sentence(status.alarm)),
+      stop_pending && message("bad", "It has not confirmed the stop."),
+      status?.spooled > 20 && message("warn", `${count(status.spooled)} events wait for the database.`),
+      figures(
+        "facts",
+        ["Picks/h", rates ? perHour(rates) : "…"],
+        ["Dropped", percent(rates?.dropped_share)],
+        ["Refused", percent(rates?.refused_share)],
+      ),
+      commonest && h("small", `Mostly refused as ${words(commonest.reason).toLowerCase()}`),
+    ),
+    h(
+      "div.row",
+      { "data-key": "buttons" },
+      // Stop stays where it is, so that a second tap never lands on Reset.
+      h("button.stop", { onclick: () => stop(id), "aria-label": `Stop ${id}` }, "Stop"),
+      session.may("PickerService/Reset") &&
+        h("button", { onclick: () => reset(id, status.stop_id), disabled: state !== "stopped", "aria-label": `Reset ${id}` }, "Reset"),
+    ),
+  );
+}
+
+const perHour = ({ picked_per_hour: rate }) => (rate > 0 && rate < 1 ? rate.toPrecision(1) : count(rate));
+
+function summary(fleet) {
+  const { picked = 0, dropped = 0, ruptured = 0, refused = 0 } = fleet.outcomes;
+  return figures(
+    "tiles",
+    ["Picks an hour", perHour(fleet), `${count(picked)} picked`],
+    ["Dropped", percent(fleet.dropped_share), `${count(dropped)} of ${count(picked + dropped + ruptured)} held`],
+    ["Ruptured", count(ruptured), "in the fingers"],
+    ["Refused", percent(fleet.refused_share), `${count(refused)} of ${count(fleet.fruit)} seen`],
+  );
+}
+
+function causes({ fleet, robots }, window_s) {
+  if (!fleet.fruit) {
+    return empty(`No picks in the last ${WINDOWS[window_s] ?? `${window_s} s`}`, "To see some, run ", h("code", "softgrip demo"), " on this machine.");
+  }
+  const share = (rates, { outcome, reason }) => rates.causes.find((c) => c.outcome === outcome && c.reason === reason)?.share ?? 0;
+  function worst(cause) {
+    const ranked = Object.entries(robots).map(([id, rates]) => [id, share(rates, cause)]).filter(([, each]) => each);
+    return ranked.sort((a, b) => b[1] - a[1]).slice(0, 3).map(([id, each]) => h("small", `${id}: ${percent(each)}`));
+  }
+  return card(
+    "Why fruit was not picked",
+    fleet.causes.length
+      ? table(
+          fleet.causes,
+          ["Reason", ({ outcome, reason }) => h("a", { href: `#/picks${query({ outcome, reason })}` }, words(reason))],
+          ["Outcome", (cause) => badge(cause.outcome)],
+          ["Fruit", (cause) => count(cause.count), "number"],
+          ["Of all seen", (cause) => percent(cause.share), "number"],
+          ["Most often at", worst, "number"],
+        )
+      : h("p.soft", "Nothing was refused, missed or lost."),
+  );
+}

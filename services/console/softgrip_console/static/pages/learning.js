@@ -1,0 +1,114 @@
+import { download, get, post, query, session, upload } from "../api.js";
+import { chart, dots, line } from "../chart.js";
+import { h } from "../dom.js";
+import { count, fixed, newtons, percent, sentence } from "../format.js";
+import { fields, file, form, more, text, tick, unit } from "../forms.js";
+import { action, card, empty, figures, heading, message, region, table } from "../widgets.js";
+
+const MIN_ROWS = 10; // as the hardness trainer needs
+
+export function learningPage(subset) {
+  async function load() {
+    const [scores, { points }] = await Promise.all([get("/learning"), get(`/learning/points${query(subset)}`)]);
+    return { ...scores, points };
+  }
+  const scores = region(load, (data) => draw(data, subset));
+  return [
+    heading("Learning", action("Export CSV", () => download("/picks.csv", "softgrip-picks.csv"))),
+    scores,
+    session.may("RecordService/AddInspections") && card("Import results", importForm(scores.reload)),
+  ];
+}
+
+function importForm(changed) {
+  async function submit(values) {
+    const { added, replaced, unchanged, blank_rows, columns } = await upload("/inspections", values);
+    await changed();
+    const others = Object.entries({ replaced, "stored already": unchanged, "rows left blank": blank_rows }).filter(([, n]) => n);
+    return message("good", [`${count(added)} fruit added`, ...others.map(([what, n]) => `${count(n)} ${what}`)].join(", "), `.\nColumns read: ${columns.join(", ")}.`);
+  }
+  return form("Import", submit, [
+    fields(
+      file("Results", "table", { required: true, hint: "CSV or xlsx, with “Pick id” and “Rupture force (N)”, “Damaged” (yes or no), or both" }),
+      text("Cultivar", "cultivar", { hint: "For rows that name none" }),
+    ),
+    more(text("Force column", "force_column", { hint: "If its header is unusual" }), unit("Force unit", "force_unit", "N", "gf", "kgf", "lbf"), tick("Replace stored values that differ", "replace")),
+  ]);
+}
+
+function draw({ overall, cultivars, robots, points }, subset) {
+  if (!overall.fruit) {
+    return empty("No results yet", "Keep some picked fruit with their pick ids, burst them in a tester or inspect them for damage, and import the table. An export has a column for each.");
+  }
+  const link = (values, label) => h("a", { href: `#/learning${query(values)}` }, label);
+  const named = ({ cultivar }) => sentence(cultivar) || "Not stated";
+  return [
+    figures(
+      "tiles",
+      ["Fruit inspected", count(overall.fruit), overall.simulated > 0 && `${count(overall.simulated)} of a simulated gripper`],
+      ["Prediction error", newtons(overall.rmse_n, 2), `RMSE on ${count(overall.compared)}`],
+      ["Limit failed", ...rate(overall.limit_failed)],
+      ["Damaged by grip", ...rate(overall.damaged)],
+    ),
+    scatter(points, subset.robot_id ?? (subset.crop != null && `${named({ cultivar: subset.cultivar ?? "" })} (${subset.crop})`)),
+    card("By cultivar", scoreTable(cultivars, ["Cultivar", (row) => [link({ crop: row.crop, cultivar: row.cultivar }, named(row)), h("small", row.crop)]], ["Model", retraining, "number"])),
+    card("By robot", scoreTable(robots, ["Robot", (row) => link({ robot_id: row.robot_id }, row.robot_id), "unbroken"])),
+  ];
+}
+
+function rate({ count: failed, total, at_most }) {
+  if (!total) return ["–", null];
+  return [h(`strong.${failed ? "bad" : ""}`, percent(failed / total)), `${count(failed)} of ${count(total)}; at most ${percent(at_most)}`];
+}
+
+function scoreTable(rows, first, last) {
+  const cell = (name) => (row) => {
+    const [share, note] = rate(row[name]);
+    return [share, note?.split("; ").map((part) => h("small", part))];
+  };
+  return table(
+    rows,
+    first,
+    ["Fruit", (row) => count(row.fruit), "number"],
+    ["RMSE N", (row) => fixed(row.rmse_n, 2), "number"],
+    ["Over-predicted by N", (row) => fixed(row.bias_n, 2), "number"],
+    ["Limit failed", cell("limit_failed"), "number"],
+    ["Damaged", cell("damaged"), "number"],
+    last,
+  );
+}
+
+function retraining({ crop, cultivar, trainable, model_name }) {
+  if (trainable < MIN_ROWS) return h("small", `Needs ${MIN_ROWS - trainable} more tested`);
+  async function retrain() {
+    location.hash = `#/job/${(await post("/learning/retrain", { crop, cultivar, name: model_name })).job_id}`;
+  }
+  const rows = () => download(`/learning/table.csv${query({ crop, cultivar })}`, "inspected.csv");
+  return [
+    session.may("TunerService/SubmitJob") && [action("Retrain", retrain, "primary"), " "],
+    action("Rows", rows),
+    h("small", `${count(trainable)} fruit, as ${model_name}`),
+  ];
+}
+
+function scatter(points, of) {
+  const compared = points.filter((point) => point.hardness_n != null);
+  const marks = (failed) =>
+    compared
+      .filter((point) => point.limit_n > point.measured_hardness_n === failed)
+      .map((p) => [p.hardness_n, p.measured_hardness_n, `Limit ${newtons(p.limit_n)}, burst at ${newtons(p.measured_hardness_n)}`, `#/pick/${p.pick_id}`]);
+  const ends = [Math.min, Math.max].map((end) => end(...compared.map((point) => point.hardness_n)));
+  return card(
+    null,
+    h("div.heading", h("h2", "Predicted against measured force", of && `: ${of}`), of && h("a.button", { href: "#/learning" }, "Show all")),
+    compared.length
+      ? chart(
+          { title: "Predicted against measured rupture force", x: "Predicted, N", y: "Measured, N", fromZero: false },
+          line("As predicted", "target", ends.map((force) => [force, force])),
+          dots("Burst above its limit", "ink", marks(false)),
+          dots("Burst under its limit", "limit", marks(true)),
+        )
+      : h("p.soft", "None of these fruit has both a predicted and a measured force."),
+    h("small", "Each force was predicted at the pick, before the test. Tap a dot for its pick. “At most” holds with 95 % confidence."),
+  );
+}

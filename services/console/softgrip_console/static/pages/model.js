@@ -1,0 +1,25 @@
+import { get, session } from "../api.js";
+import { h } from "../dom.js";
+import { file, form, more } from "../forms.js";
+import { badge, card, heading, region } from "../widgets.js";
+import { exportFields, startJob, tableFields } from "./dataset.js";
+
+export function modelPage(_, kind, name, version) {
+  return region(
+    () => get(`/models/${kind}/${name}/${version}`),
+    ({ model, active, card_html }) => [
+      heading(model, badge(active ? "in_use" : "not_in_use")),
+      !active && session.may("TunerService/SubmitJob") && card("Compare with the version in use", compareForm(kind, model)),
+      // The one place that takes markup: the server made it, with users' text escaped.
+      card(null, Object.assign(h("div.prose.scroll"), { innerHTML: card_html })),
+    ],
+  );
+}
+
+function compareForm(kind, candidate) {
+  const options = { hardness: tableFields, relaxation: exportFields }[kind];
+  return form("Compare", (values) => startJob({ ...values, kind: "review", candidate }), [
+    file("Data", "file", { required: true, hint: "Of the kind that this model learns from: a table, or a zip archive" }),
+    options && more(options()),
+  ]);
+}

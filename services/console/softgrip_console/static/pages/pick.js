@@ -1,0 +1,98 @@
+import { get, objectUrl, query } from "../api.js";
+import { band, chart, line, zip } from "../chart.js";
+import { h } from "../dom.js";
+import { fixed, moment, newtons, sentence, words } from "../format.js";
+import { badge, card, empty, figures, heading, message, region, tone } from "../widgets.js";
+
+const STEPS = {
+  diameter: "Diameter",
+  hardness: "Predicted hardness",
+  limit: "Limit",
+  hold_min: "Least that holds",
+  target: "Target",
+  setting: "Gripper setting",
+};
+
+export function pickPage(_, id) {
+  let picture;
+  async function load() {
+    const pick = await get(`/picks/${id}`);
+    if (!picture?.url) picture = await objectUrl(`/picks/${id}/frame`).then((url) => ({ url }), (error) => ({ error }));
+    return pick;
+  }
+  const recent = (pick) => Date.now() - new Date(pick.planned_at) < 3600_000;
+  return region(
+    load,
+    (pick) => draw(pick, picture),
+    (pick) => ["planned", "gripping", "holding"].includes(pick.outcome) && recent(pick) && 2000,
+  );
+}
+
+export const steps = (why) =>
+  h("dl.steps", why.map((step) => [h("dt", `${fixed(step.value)} ${step.unit}`), h("dd", h("strong", STEPS[step.name]), step.why)]));
+
+function draw(pick, { url, error }) {
+  const robot = h("a", { href: `#/picks${query({ robot_id: pick.robot_id })}` }, pick.robot_id);
+  return [
+    heading(`${words(pick.crop || "fruit")}, ${moment(pick.planned_at)}`, pick.simulated && badge("simulated_gripper"), badge(pick.outcome)),
+    h("p.soft", robot, ` · ${words(pick.maturity)} · `, h("code", pick.pick_id)),
+    pick.reason && message(tone(pick.outcome), `${words(pick.reason)}: ${pick.detail}.`),
+    h(
+      "div.pair",
+      h(
+        "div.stack",
+        card(null, url ? h("img.frame", { src: url, alt: "The camera's frame, with this fruit outlined" }) : empty("No picture", `${sentence(error.message)}.`)),
+        inspection(pick),
+      ),
+      card(pick.target_n ? "Why this force" : "How far the plan came", pick.why.length ? steps(pick.why) : h("p.soft", "It was refused before it was sized.")),
+    ),
+    pick.hold && card("Force while gripped", forces(pick), curve(pick)),
+    h("p.soft", pick.models.length > 0 && ["Models: ", h("code", pick.models.join(", "))]),
+  ];
+}
+
+function inspection({ cultivar, measured_hardness_n: measured, damaged, limit_n }) {
+  if (measured == null && damaged == null) return null;
+  return card(
+    "Found afterwards",
+    figures("facts", ["Burst at", newtons(measured)], ["Damaged", { true: "Yes", false: "No", null: "–" }[damaged]], ["Cultivar", sentence(cultivar) || "–"]),
+    measured != null && limit_n > measured && message("bad", "The limit was above the force that burst it."),
+  );
+}
+
+const forces = ({ hold, peak_force_n }) =>
+  figures("facts", ["Peak", newtons(peak_force_n)], ["Re-squeezes", hold.resqueezes], ["Slips", hold.slips]);
+
+function curve({ hold, hold_min_n, limit_n, target_n }) {
+  const trace = hold.trace.map((sample) => [sample.time_s, sample.force_n]);
+  const [start, end] = [trace[0][0], trace.at(-1)[0]];
+  const level = (force) => [[start, force], [end, force]];
+  const forecasts = hold.outlooks.map((outlook, index) => {
+    const until = hold.outlooks[index + 1]?.time_s ?? end;
+    const [low, median, high] = [outlook.low_n, outlook.force_n, outlook.high_n].map((each) => ahead(outlook, each, until));
+    return [band("Forecast if left alone, 90 %", "forecast", low, high), line(null, "forecast", median)];
+  });
+  return [
+    chart(
+      { title: "The force on the fruit over time, inside its window", x: "Time, s", y: "Force, N" },
+      band("Window", "window", level(hold_min_n), level(limit_n)),
+      line("Limit", "limit", level(limit_n)),
+      line("Target", "target", level(target_n)),
+      hold.held_from_s != null && line("Hold begins", "ink.dashed", [[hold.held_from_s, 0], [hold.held_from_s, limit_n]]),
+      forecasts,
+      line(`${words(hold.force_source)} force`, "ink", trace),
+    ),
+    hold.held_from_s != null && !forecasts.length && h("p.soft", "This hold ran without a forecast."),
+  ];
+}
+
+/** From its first horizon until a later forecast takes over. Between horizons, force is straight in log time. */
+function ahead({ time_s, ahead_s }, forces, until) {
+  const last = Math.min(ahead_s.at(-1), Math.max(until - time_s, ahead_s[0]) + ahead_s[0]);
+  const times = Array.from({ length: 12 }, (_, n) => ahead_s[0] * (last / ahead_s[0]) ** (n / 11));
+  const at = (time) => {
+    const i = Math.max(1, ahead_s.findIndex((each) => each >= time - 1e-9));
+    return forces[i - 1] + ((forces[i] - forces[i - 1]) * Math.log(time / ahead_s[i - 1])) / Math.log(ahead_s[i] / ahead_s[i - 1]);
+  };
+  return zip(times.map((time) => time_s + time), times.map(at));
+}

@@ -1,0 +1,22 @@
+import { get, signIn } from "../api.js";
+import { h } from "../dom.js";
+import { file, form, text } from "../forms.js";
+
+export function signInPage(done) {
+  async function submit({ bundle, token }) {
+    token = bundle ? await tokenOf(bundle) : token;
+    if (!/^[!-~]+$/.test(token ?? "")) throw new Error("Choose a softgrip bundle, or paste its token.");
+    signIn(token);
+    await get("/session");
+    done();
+  }
+  return h(
+    "section.card.narrow",
+    h("h1", "Sign in"),
+    h("p.soft", "Use the bundle that ", h("code", "softgrip robots add"), " issued to you. Its token is kept until this tab is closed."),
+    form("Sign in", submit, [file("Bundle", "bundle"), text("Or its token", "token", { type: "password" })]),
+  );
+}
+
+// The file stays on this device: it may also hold a robot's Redis password.
+const tokenOf = (bundle) => new Response(bundle).json().then((parsed) => parsed.settings.token).catch(() => null);

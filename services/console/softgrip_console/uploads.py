@@ -1,0 +1,63 @@
+"""A browser's files, on disk under their own names for as long as a request needs them."""
+
+import asyncio
+import contextlib
+import re
+import shutil
+import tempfile
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from fastapi import UploadFile
+
+from softgrip import datasets
+from softgrip.errors import InputError
+from softgrip.rpc.access import caller, on_behalf, require_role
+from softgrip.rpc.channel import calling
+from softgrip.v1.tuner_pb2 import UploadDatasetRequest
+from softgrip_console.peers import Peers
+
+MAX_TABLE_BYTES = 32 * 2**20  # for those read here, where each cell takes far more memory than disk
+_CHUNK_BYTES = 2**20
+_SEND_S = 300.0
+
+
+class Scratch:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    async def keep(self, upload: UploadFile, max_bytes: int | None = None) -> Path:
+        name = re.sub(r"[^\w .()+,-]", "_", re.split(r"[/\\]", upload.filename or "")[-1])[-60:].lstrip(". ")
+        if max_bytes and (upload.size or 0) > max_bytes:
+            raise InputError(f"{name} is too large: the limit here is {max_bytes >> 20} MiB")
+        path = Path(tempfile.mkdtemp(dir=self.folder), name or "upload")
+        await asyncio.to_thread(_write, upload, path)
+        return path
+
+
+def _write(upload: UploadFile, path: Path) -> None:
+    with path.open("wb") as file:
+        shutil.copyfileobj(upload.file, file)
+
+
+@contextlib.asynccontextmanager
+async def scratch() -> AsyncIterator[Scratch]:
+    """An error names the user's file, and not where it lay."""
+    with tempfile.TemporaryDirectory(prefix="softgrip-upload-") as folder:
+        try:
+            yield Scratch(Path(folder))
+        except InputError as error:
+            raise InputError(re.sub(rf"{re.escape(folder)}/\w+/", "", str(error))) from None
+
+
+async def send_dataset(peers: Peers, source: Path) -> str:
+    """A table, or a zip archive of a folder. Gives its id."""
+    require_role(caller.get(), "TunerService/UploadDataset")
+    archive = source.with_name(f"{source.name}.zip")
+    if source.suffix.lower() == ".zip":
+        archive = source
+    else:
+        await asyncio.to_thread(datasets.pack, source, archive)
+    with archive.open("rb") as file, calling("the tuner service"):
+        chunks = (UploadDatasetRequest(chunk=c) for c in iter(lambda: file.read(_CHUNK_BYTES), b""))
+        return (await peers.tuner.UploadDataset(chunks, timeout=_SEND_S, metadata=on_behalf())).dataset_id
