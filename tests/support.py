@@ -94,9 +94,10 @@ class Daemon:
     def wait(self):
         def serving():
             assert self.process.poll() is None, self.log.read_text()
-            return re.search(r"gRPC on (\S+), metrics on (\S+)", self.log.read_text())
+            line = r"serving (?:the console on (\S+), )?(?:gRPC on (\S+), )?metrics on (\S+)"
+            return re.search(line, self.log.read_text())
 
-        self.address, self.metrics = wait_for(serving).groups()
+        self.console, self.address, self.metrics = wait_for(serving).groups()
         return self
 
     def kill(self):

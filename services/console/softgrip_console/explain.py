@@ -19,7 +19,7 @@ def explain(pick: Pick) -> list[Step]:
     size, window, steps = pick.fruit.size, pick.order.window, []
     if pick.fruit.HasField("size"):
         seen = (
-            f"Measured by the camera to ± {size.diameter_sd_mm:.1f} mm, with {pick.fruit.visible_share:.0%} "
+            f"Measured by the camera to ± {size.diameter_sd_mm:.1f} mm, with {100 * pick.fruit.visible_share:.0f} % "
             f"of it in view. It is {size.thickness_mm:.1f} ± {size.thickness_sd_mm:.1f} mm thick."
         )
         steps.append(Step("diameter", size.diameter_mm, "mm", seen))
@@ -64,7 +64,7 @@ def _hold_min(pick: Pick) -> str:
         return "What friction needs to detach and carry it, with a margin."
     return (
         f"Detaching and carrying it takes {basis.load_n:.2f} N. Two fingers bear that with a friction of "
-        f"{basis.friction:g}, and {basis.slip_margin - 1:.0%} is added against slip."
+        f"{basis.friction:g}, and {100 * (basis.slip_margin - 1):.0f} % is added against slip."
     )
 
 
@@ -86,4 +86,4 @@ def _setting(pick: Pick) -> str:
         origin = f"The {gripper.name} has no weaker setting"
         origin += ", so its sensor stops the fingers at the target." if gripper.has_force_sensor else "."
     worst_n = window.setting_n * (1 + gripper.tolerance)
-    return f"{origin} At worst, {gripper.tolerance:.0%} over, it gives {worst_n:.1f} N."
+    return f"{origin} At worst, {100 * gripper.tolerance:.0f} % over, it gives {worst_n:.1f} N."

@@ -63,7 +63,8 @@ class Forecasts:
                 if response.low_n:
                     forecast = Forecast(response.time_s, response.low_n, response.unexplained_fall)
                     self._controller.grasp.forecast = forecast
-                    self._outlooks.add(response)
+                    if not self._controller.releasing:
+                        self._outlooks.add(response)
                 request.Clear()
                 await asyncio.sleep(_INTERVAL_S)
         finally:

@@ -13,7 +13,7 @@ from softgrip.v1 import vision_pb2 as pb
 from softgrip_vision.images import colour_of
 
 _SIDE_PX = 900
-_DIMMED = 0.55
+_DIMMED = 0.75
 _COLOURS = {
     pb.MATURITY_IMMATURE: (170, 255, 120),
     pb.MATURITY_SEMI_MATURE: (255, 150, 190),
@@ -24,7 +24,7 @@ _COLOURS = {
 def annotate(picture: pb.Image, fruits: Sequence[pb.Fruit]) -> Image.Image:
     """Each outline in its class's colour, with the fruit's number and diameter.
 
-    One fruit alone gets no number; the rest of the picture is dimmed, so that it is found at a glance.
+    One fruit alone gets no number; it is ringed and the rest dimmed, so that it is found at a glance.
     """
     image = Image.fromarray(colour_of(picture))
     zoom = min(max(_SIDE_PX, max(image.size)), 2 * _SIDE_PX) / max(image.size)
@@ -39,6 +39,8 @@ def annotate(picture: pb.Image, fruits: Sequence[pb.Fruit]) -> Image.Image:
             inside = np.zeros(canvas.shape[:2], np.uint8)
             cv2.ellipse(inside, (centre, axes, o.angle_deg), (1,), cv2.FILLED)
             canvas[inside == 0] = canvas[inside == 0] * _DIMMED
+            halo = centre, (axes[0] + 20, axes[1] + 20), o.angle_deg
+            cv2.ellipse(canvas, halo, (255, 255, 255), 4, cv2.LINE_AA)
         cv2.ellipse(canvas, (centre, axes, o.angle_deg), _COLOURS[fruit.maturity], 2, cv2.LINE_AA)
     image = Image.fromarray(canvas)
     for number, fruit in enumerate(fruits, start=1):

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 
-const MARGIN = { left: 58, right: 18, top: 14, bottom: 52 };
+const MARGIN = { left: 68, right: 18, top: 14, bottom: 52 };
 
 export const zip = (xs, ys) => xs.map((x, index) => [x, ys[index]]);
 export const line = (label, colour, points) => ({ shape: "line", label, colour, points });

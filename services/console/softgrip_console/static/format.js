@@ -4,7 +4,7 @@ const NOTHING = "–";
 
 export const fixed = (value, digits = 1) => (value == null ? NOTHING : value.toFixed(digits));
 export const count = (value) => Math.round(value).toLocaleString("en");
-export const precise = (value) => (value == null ? NOTHING : String(Number(value.toPrecision(4))));
+export const precise = (value) => (value == null ? NOTHING : String(Number(value.toPrecision(value >= 1000 ? 6 : 3))));
 export const newtons = (value, digits = 1) => (value == null ? NOTHING : `${fixed(value, digits)} N`);
 
 export function percent(share) {

@@ -34,7 +34,7 @@ export function table(rows, ...columns) {
   return h("div.scroll", h("table", h("thead", h("tr", headers)), h("tbody", rows.map((row) => h("tr", cells(row))))));
 }
 
-/** A message under the header. It outlasts a change of page, and stays until it is closed. */
+/** A message at the foot of the screen. It outlasts a change of page, and stays until it is closed. */
 export function notify(kind, text) {
   const place = document.getElementById("notice");
   fill(place, text && message(kind, h("span", text), h("button", { onclick: () => fill(place) }, "Close")));

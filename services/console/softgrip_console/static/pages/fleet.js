@@ -1,5 +1,5 @@
 import { get, post, query, session } from "../api.js";
-import { h } from "../dom.js";
+import { h, patch } from "../dom.js";
 import { ago, count, percent, sentence, words } from "../format.js";
 import { badge, card, choices, confirmed, empty, figures, heading, message, notify, region, table, tone } from "../widgets.js";
 
@@ -16,14 +16,17 @@ export function fleetPage({ window_s = "3600" }) {
     (data) => robotCards(data, rates),
     () => 1500,
   );
-  const totals = region(
-    async () => (rates = await get(`/rates${query({ window_s })}`)),
-    (data) => [summary(data.fleet), causes(data, window_s)],
-    (_, tookMs) => Math.max(4000, 10 * tookMs),
-  );
+  const tiles = h("div", summary());
+  async function loadRates() {
+    const asked = get(`/rates${query({ window_s })}`, { patient: true });
+    rates = await asked.catch(() => null);
+    patch(tiles, summary(rates?.fleet));
+    return asked;
+  }
+  const reasons = region(loadRates, (data) => causes(data, window_s), (_, tookMs) => Math.max(4000, 10 * tookMs));
   refresh = robots.reload;
   const windows = Object.entries(WINDOWS).map(([seconds, label]) => [label, `#/fleet?window_s=${seconds}`, seconds === window_s]);
-  return [heading("Fleet", choices(windows)), robots, totals];
+  return [heading("Fleet", choices(windows)), tiles, robots, reasons];
 }
 
 export async function stopAll() {
@@ -65,7 +68,6 @@ function robotCards({ robots, now }, rates) {
 function robotCard({ robot_id: id, status, last_contact_at, stop_pending }, now, rates) {
   const state = status?.state ?? "no_contact";
   const gripper = status && ` · ${status.gripper.name}${status.gripper.simulated ? ", simulated" : ""}`;
-  const [commonest] = rates?.causes.filter((cause) => cause.outcome === "refused") ?? [];
   return h(
     `section.card.${tone(state)}`,
     { "data-key": id, "aria-label": id },
@@ -78,11 +80,11 @@ function robotCard({ robot_id: id, status, last_contact_at, stop_pending }, now,
       status?.spooled > 20 && message("warn", `${count(status.spooled)} events wait for the database.`),
       figures(
         "facts",
-        ["Picks/h", rates ? perHour(rates) : "…"],
+        ["Picks/h", rates ? perHour(rates) : "–"],
         ["Dropped", percent(rates?.dropped_share)],
         ["Refused", percent(rates?.refused_share)],
       ),
-      commonest && h("small", `Mostly refused as ${words(commonest.reason).toLowerCase()}`),
+      h("small", rates?.causes.map((cause) => `${words(cause.reason)} ${percent(cause.share)}`).join(" · ")),
     ),
     h(
       "div.row",
@@ -98,7 +100,8 @@ function robotCard({ robot_id: id, status, last_contact_at, stop_pending }, now,
 const perHour = ({ picked_per_hour: rate }) => (rate > 0 && rate < 1 ? rate.toPrecision(1) : count(rate));
 
 function summary(fleet) {
-  const { picked = 0, dropped = 0, ruptured = 0, refused = 0 } = fleet.outcomes;
+  const { picked = 0, dropped = 0, ruptured = 0, refused = 0 } = fleet?.outcomes ?? {};
+  if (!fleet) return figures("tiles", ...["Picks an hour", "Dropped", "Ruptured", "Refused"].map((label) => [label, "–", "not counted yet"]));
   return figures(
     "tiles",
     ["Picks an hour", perHour(fleet), `${count(picked)} picked`],
@@ -129,5 +132,6 @@ function causes({ fleet, robots }, window_s) {
           ["Most often at", worst, "number"],
         )
       : h("p.soft", "Nothing was refused, missed or lost."),
+    h("small", "Totals count every record, also those of ", h("code", "softgrip demo"), " and ", h("code", "softgrip pick"), "."),
   );
 }

@@ -17,7 +17,7 @@ export const KINDS = {
 
 // What each kind of model is judged by.
 const MEASURES = {
-  hardness: ["RMSE, N", "Limit above the true force (never shown under the stated risk)"],
+  hardness: ["RMSE, N", "Limits too high, or the stated risk if more"],
   vision: ["1 − mAP50", "Unripe fruit called ripe"],
   relaxation: ["MAPE, %", "Force under the interval"],
   colour: ["RMSE"],
@@ -62,6 +62,7 @@ function draw(job, inUse, changed) {
     job.error && failure({ message: reworded(job.error) }),
     job.model && verdict(job, inUse),
     scores.length > 0 && figures("tiles", ...scores.map(([name, label]) => [label, precise(job.metrics[name])])),
+    job.kind !== "review" && job.metrics.candidates && card("How it was chosen", h("p", job.metrics.why), candidates(job.metrics.candidates)),
     skipped.length > 0 && message("warn", ["Left out:", ...skipped.map((row) => `line ${row.line}: ${row.problem}`)].join("\n")),
     job.trials.some((trial) => trial.loss != null) && card("Trials", trials(job)),
   ];
@@ -77,15 +78,23 @@ function verdict({ job_id, model, comparison, note, active }, inUse) {
     [error, precise(comparison.candidate_error), precise(comparison.active_error)],
     ...(unsafe ? [[unsafe, percent(comparison.candidate_unsafe), percent(comparison.active_unsafe)]] : []),
   ];
-  const first = active && !comparison && " Robots use a model when their crop file or their plan names it.";
+  const unrivalled = `There is no other version in use to compare it with. A robot uses it only if its crop file or its plan names “${model.split(/[/@]/)[1]}”.`;
   return card(
     null,
     h("div.heading", h("h2", modelLink(model)), badge(inUse ? "in_use" : "not_in_use")),
-    active === inUse && message(active || comparison?.passed ? "good" : "warn", reworded(note), first),
+    active === inUse && message(active || comparison?.passed ? "good" : "warn", active && !comparison ? unrivalled : reworded(note)),
     rows && table(rows, ["On data that neither learned from", (row) => row[0]], ["This version", (row) => row[1], "number"], [comparison.active_model, (row) => row[2], "number"]),
     comparison?.passed && !inUse && session.may("TunerService/SubmitJob") && h("div.row", action("Promote", promote, "primary")),
   );
 }
+
+const candidates = (scores) =>
+  table(
+    Object.entries(scores),
+    ["Cross-validated", ([name]) => h("code", name)],
+    ["RMSE, N", ([, each]) => precise(each.rmse_n), "number"],
+    ["MAPE, %", ([, each]) => precise(each.mape_percent), "number"],
+  );
 
 function trials({ trials, best }) {
   const points = trials.filter((trial) => trial.loss != null).map((trial) => [trial.number + 1, trial.loss]);

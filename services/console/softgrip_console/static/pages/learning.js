@@ -45,14 +45,15 @@ function draw({ overall, cultivars, robots, points }, subset) {
   return [
     figures(
       "tiles",
-      ["Fruit inspected", count(overall.fruit), overall.simulated > 0 && `${count(overall.simulated)} of a simulated gripper`],
+      ["Fruit inspected", count(overall.fruit), overall.simulated > 0 && `${count(overall.simulated)} simulated picks`],
       ["Prediction error", newtons(overall.rmse_n, 2), `RMSE on ${count(overall.compared)}`],
       ["Limit failed", ...rate(overall.limit_failed)],
-      ["Damaged by grip", ...rate(overall.damaged)],
+      ["Damaged", ...rate(overall.damaged)],
     ),
     scatter(points, subset.robot_id ?? (subset.crop != null && `${named({ cultivar: subset.cultivar ?? "" })} (${subset.crop})`)),
-    card("By cultivar", scoreTable(cultivars, ["Cultivar", (row) => [link({ crop: row.crop, cultivar: row.cultivar }, named(row)), h("small", row.crop)]], ["Model", retraining, "number"])),
+    card("By cultivar", scoreTable(cultivars, ["Cultivar", (row) => [link({ crop: row.crop, cultivar: row.cultivar }, named(row)), h("small", row.crop)]])),
     card("By robot", scoreTable(robots, ["Robot", (row) => link({ robot_id: row.robot_id }, row.robot_id), "unbroken"])),
+    card("Retrain on these results", table(cultivars, ["Cultivar", named], ["Learns from", learnsFrom], ["", retraining, "number"])),
   ];
 }
 
@@ -61,7 +62,7 @@ function rate({ count: failed, total, at_most }) {
   return [h(`strong.${failed ? "bad" : ""}`, percent(failed / total)), `${count(failed)} of ${count(total)}; at most ${percent(at_most)}`];
 }
 
-function scoreTable(rows, first, last) {
+function scoreTable(rows, first) {
   const cell = (name) => (row) => {
     const [share, note] = rate(row[name]);
     return [share, note?.split("; ").map((part) => h("small", part))];
@@ -74,21 +75,21 @@ function scoreTable(rows, first, last) {
     ["Over-predicted by N", (row) => fixed(row.bias_n, 2), "number"],
     ["Limit failed", cell("limit_failed"), "number"],
     ["Damaged", cell("damaged"), "number"],
-    last,
   );
 }
 
+const learnsFrom = ({ trainable, model_name }) => [
+  `${count(trainable)} tested fruit`,
+  h("small", trainable < MIN_ROWS ? `Needs ${MIN_ROWS - trainable} more` : `As hardness/${model_name}`),
+];
+
 function retraining({ crop, cultivar, trainable, model_name }) {
-  if (trainable < MIN_ROWS) return h("small", `Needs ${MIN_ROWS - trainable} more tested`);
+  if (trainable < MIN_ROWS) return null;
   async function retrain() {
     location.hash = `#/job/${(await post("/learning/retrain", { crop, cultivar, name: model_name })).job_id}`;
   }
   const rows = () => download(`/learning/table.csv${query({ crop, cultivar })}`, "inspected.csv");
-  return [
-    session.may("TunerService/SubmitJob") && [action("Retrain", retrain, "primary"), " "],
-    action("Rows", rows),
-    h("small", `${count(trainable)} fruit, as ${model_name}`),
-  ];
+  return [action("Download rows", rows), session.may("TunerService/SubmitJob") && [" ", action("Retrain", retrain, "primary")]];
 }
 
 function scatter(points, of) {

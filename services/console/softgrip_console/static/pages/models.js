@@ -30,8 +30,8 @@ function versions(models, changed) {
     models,
     ["Model", (model) => [h("strong", model.name), h("small", words(model.kind))]],
     ["In use", (model) => model.active_version && modelLink(ref(model, model.active_version), model.active_version)],
-    ["Other versions", (model) => others(model).map((version) => [modelLink(ref(model, version), version), " "])],
-    session.may("TunerService/RollBackModel") && ["Previous", (model) => model.previous_version && action("Roll back", () => rollBack(model)), "number"],
+    ["Other versions", (model) => (others(model).length ? others(model).map((version) => [modelLink(ref(model, version), version), " "]) : "–")],
+    session.may("TunerService/RollBackModel") && ["", (model) => model.previous_version && action("Roll back", () => rollBack(model)), "number"],
   );
 }
 
@@ -43,7 +43,7 @@ function trainForm() {
     fields(
       select("Job", "kind", KINDS),
       text("Model's name", "name", { required, pattern: "[A-Za-z0-9][\\w.\\-]{0,63}", title: "Letters, digits, . _ and -", hint: "An existing name gets a new version" }),
-      when("kind", ["hardness"], text("Calibrate from", "base", { placeholder: "Nothing: train anew", hint: "For few fruit, such as blueberry" })),
+      when("kind", ["hardness"], text("Calibrate from", "base", { placeholder: "Nothing: train anew", hint: "With under 100 fruit, name a model to adjust: blueberry" })),
       when("kind", ["vision"], select("Crop", "crop", session.crops, "blueberry")),
       when("kind", ["tune-colour"], text("Features", "features", { required, hint: "Columns, separated by commas" }), text("Response", "response", { required })),
       when("kind", tuning, number("Trials", "budget", { placeholder: "Ten for each factor" })),

@@ -29,7 +29,7 @@ export function pickPage(_, id) {
 }
 
 export const steps = (why) =>
-  h("dl.steps", why.map((step) => [h("dt", `${fixed(step.value)} ${step.unit}`), h("dd", h("strong", STEPS[step.name]), step.why)]));
+  h("dl.steps", why.map((step) => [h("dt", `${fixed(step.value)} ${step.unit}`), h("dd", h("strong", STEPS[step.name]), step.why.replace(/(\d) (%|N|mm)/g, "$1\u00a0$2"))]));
 
 function draw(pick, { url, error }) {
   const robot = h("a", { href: `#/picks${query({ robot_id: pick.robot_id })}` }, pick.robot_id);
@@ -42,11 +42,14 @@ function draw(pick, { url, error }) {
       h(
         "div.stack",
         card(null, url ? h("img.frame", { src: url, alt: "The camera's frame, with this fruit outlined" }) : empty("No picture", `${sentence(error.message)}.`)),
+        pick.hold && card(null, curve(pick), forces(pick)),
+      ),
+      h(
+        "div.stack",
+        card(pick.target_n ? "Why this force" : "How far the plan came", pick.why.length ? steps(pick.why) : h("p.soft", "It was refused before it was sized.")),
         inspection(pick),
       ),
-      card(pick.target_n ? "Why this force" : "How far the plan came", pick.why.length ? steps(pick.why) : h("p.soft", "It was refused before it was sized.")),
     ),
-    pick.hold && card("Force while gripped", forces(pick), curve(pick)),
     h("p.soft", pick.models.length > 0 && ["Models: ", h("code", pick.models.join(", "))]),
   ];
 }
@@ -68,13 +71,13 @@ function curve({ hold, hold_min_n, limit_n, target_n }) {
   const [start, end] = [trace[0][0], trace.at(-1)[0]];
   const level = (force) => [[start, force], [end, force]];
   const forecasts = hold.outlooks.map((outlook, index) => {
-    const until = hold.outlooks[index + 1]?.time_s ?? end;
-    const [low, median, high] = [outlook.low_n, outlook.force_n, outlook.high_n].map((each) => ahead(outlook, each, until));
+    const until = (hold.outlooks[index + 1]?.time_s ?? Infinity) + outlook.ahead_s[0];
+    const [low, median, high] = [outlook.low_n, outlook.force_n, outlook.high_n].map((each) => ahead(outlook, each, Math.min(until, end)));
     return [band("Forecast if left alone, 90 %", "forecast", low, high), line(null, "forecast", median)];
   });
   return [
     chart(
-      { title: "The force on the fruit over time, inside its window", x: "Time, s", y: "Force, N" },
+      { title: "The force on the fruit over time, inside its window", x: "Time, s", y: "Force, N", share: 0.5, height: 310 },
       band("Window", "window", level(hold_min_n), level(limit_n)),
       line("Limit", "limit", level(limit_n)),
       line("Target", "target", level(target_n)),
@@ -88,7 +91,7 @@ function curve({ hold, hold_min_n, limit_n, target_n }) {
 
 /** From its first horizon until a later forecast takes over. Between horizons, force is straight in log time. */
 function ahead({ time_s, ahead_s }, forces, until) {
-  const last = Math.min(ahead_s.at(-1), Math.max(until - time_s, ahead_s[0]) + ahead_s[0]);
+  const last = Math.min(ahead_s.at(-1), Math.max(until - time_s, ahead_s[0]));
   const times = Array.from({ length: 12 }, (_, n) => ahead_s[0] * (last / ahead_s[0]) ** (n / 11));
   const at = (time) => {
     const i = Math.max(1, ahead_s.findIndex((each) => each >= time - 1e-9));

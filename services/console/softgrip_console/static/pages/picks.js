@@ -20,7 +20,7 @@ export function picksPage({ after, from, to, ...chosen }) {
   const list = region(() => get(`/picks${query({ ...filter, after })}`), draw);
   return [
     heading("Picks", action("Refresh", list.reload), action("Export CSV", () => download(`/picks.csv${query(filter)}`, "softgrip-picks.csv"))),
-    card(null, filters({ ...chosen, from, to })),
+    h("section.card.filters", filters({ ...chosen, from, to })),
     list,
   ];
 }
@@ -46,7 +46,7 @@ function filters(chosen) {
       select("Reason", "reason", any([...session.reasons].sort()), chosen.reason),
       text("From", "from", { type: "date", value: chosen.from }),
       text("To", "to", { type: "date", value: chosen.to }),
-      text("Or open a pick by id", "pick_id"),
+      text("Or one pick id", "pick_id"),
     ),
   );
 }
@@ -54,7 +54,7 @@ function filters(chosen) {
 const listing = (picks) =>
   table(
     picks,
-    ["Planned", (pick) => h("a", { href: `#/pick/${pick.pick_id}` }, moment(pick.planned_at)), "unbroken"],
+    ["Planned", (pick) => [h("a", { href: `#/pick/${pick.pick_id}` }, moment(pick.planned_at)), h("small", `${pick.pick_id.slice(0, 8)}…`)], "unbroken"],
     ["Robot", (pick) => [pick.robot_id, pick.simulated && h("small", "simulated")], "unbroken"],
     ["Outcome", (pick) => [badge(pick.outcome), pick.reason && h("small", words(pick.reason))]],
     ["Diameter mm", (pick) => fixed(pick.diameter_mm), "number"],

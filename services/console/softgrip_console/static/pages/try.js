@@ -90,15 +90,24 @@ function exportForm(result) {
 
 function examined({ name, measured, peak_force_n, hold_start_s, hold_s, fits, forecast }) {
   const along = (curve, forces = curve.force_n) => zip(curve.time_s, forces);
+  const axes = { x: "Time, s", y: "Force, N", share: fits.length ? 0.5 : 1 };
   const parameters = fits.flatMap((fit) => Object.entries(fit.parameters).map(([name, value]) => ({ ...fit, name, value })));
   return card(
     name,
     figures("facts", ["Peak", newtons(peak_force_n, 2)], ["Held from, s", fixed(hold_start_s, 2)], ["Held for, s", fixed(hold_s)]),
-    chart(
-      { title: "The test, its fits and its forecast", x: "Time, s", y: "Force, N" },
-      line("Measured", "ink", along(measured)),
-      fits.map((fit) => line(words(fit.model), fit.model, along(fit.curve))),
-      forecast && [band("Forecast, 90 %", "forecast", along(forecast, forecast.low_n), along(forecast, forecast.high_n)), line(null, "forecast", along(forecast))],
+    h(
+      "div.pair",
+      chart(
+        { title: "The test and its forecast", ...axes },
+        line("The whole test", "ink", along(measured)),
+        forecast && [band("Forecast, 90 %", "forecast", along(forecast, forecast.low_n), along(forecast, forecast.high_n)), line(null, "forecast", along(forecast))],
+      ),
+      fits.length > 0 &&
+        chart(
+          { title: "The hold and its fits", ...axes, fromZero: false },
+          line("The hold", "ink", along(measured).filter(([time]) => time >= hold_start_s && time <= hold_start_s + hold_s)),
+          fits.map((fit) => line(words(fit.model), fit.model, along(fit.curve))),
+        ),
     ),
     !forecast && h("p.soft", "There is no forecast, because nothing is being pressed at the last row."),
     fits.length
