@@ -45,6 +45,14 @@ def test_the_bound_keeps_its_risk(rows, method):
     assert 0.003 < risk < 0.011
 
 
+@pytest.mark.parametrize("learn", [lambda _, data: train(data), calibrate])
+def test_a_model_of_fruit_that_all_had_one_shape_still_answers_for_shapes_close_to_it(shipped, learn):
+    data = cultivar(20, 0.05, 0)
+    data.features[:, 1] = 0.65 * data.features[:, 0]  # as a camera without depth gives them
+    columns = {"diameter_mm": np.full(4, 18.0), "thickness_mm": 18 * np.array([0.62, 0.65 + 1e-9, 0.68, 0.9])}
+    assert (limits(learn(shipped, data).model, columns) > 0).tolist() == [True, True, True, False]
+
+
 def test_a_cultivar_too_variable_for_the_safety_factor_gets_a_safe_limit():
     model, unseen = train(cultivar(600, 0.25, 0, 0.6, 1)).model, cultivar(20_000, 0.25, 1, 0.6, 1)
     predictions = model.predict(unseen.columns)

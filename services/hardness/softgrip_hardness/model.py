@@ -17,6 +17,7 @@ from softgrip_hardness.surface import Surface
 
 SAFETY_FACTOR = 1.3
 _RATIO = "thickness / diameter"
+_LEAST_RATIO_SPAN = 0.1  # a camera without depth gives every fruit the same ratio, but for rounding
 _FILE, _HELD_OUT = "surface.safetensors", "held_out.safetensors"
 
 
@@ -95,5 +96,7 @@ def known_ranges(columns: Mapping[str, Floats]) -> dict[str, list[float]]:
     for name, values in with_ratio(columns).items():
         low, high = float(values.min()), float(values.max())
         margin = (high - low) * max(0.05, 3 / len(values))
+        if name == _RATIO:
+            margin = max(margin, (_LEAST_RATIO_SPAN - (high - low)) / 2)
         ranges[name] = [max(low - margin, 0.8 * low) if low > 0 else low - margin, high + margin]
     return ranges
