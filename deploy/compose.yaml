@@ -27,7 +27,7 @@ services:
   server:
     <<: *softgrip
     command: [serve, --host=0.0.0.0]
-    ports: ["50051:50051"]
+    ports: ["50051:50051", "8443:8443"] # gRPC, and the console
   worker:
     <<: *softgrip
     build: {context: .., target: train}

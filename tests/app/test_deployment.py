@@ -5,11 +5,13 @@ import contextlib
 import os
 import re
 import shutil
+import ssl
 import subprocess
 import sys
 import urllib.request
 from pathlib import Path
 
+import httpx
 import pytest
 import yaml
 from prometheus_client import REGISTRY
@@ -17,6 +19,7 @@ from prometheus_client import REGISTRY
 import softgrip_app.worker  # noqa: F401  # importing these registers their metrics
 import softgrip_gateway.relay  # noqa: F401
 import softgrip_picker.servicer  # noqa: F401
+from softgrip.bundle import Bundle
 from softgrip_app.wiring import SERVICES
 from tests.servers import make_secrets
 from tests.support import (
@@ -228,6 +231,14 @@ def test_the_manifests_own_commands_make_a_fleet_that_picks_and_trains(
         assert cli.json(
             "hardness", "train", BERRIES, "--name", "farm", "--tuner", f"{node.ips['tuner']}:50056"
         )["active"]
+        trust = ssl.create_default_context(cafile=deploy / "k8s/overlays/development/secrets/ca.crt")
+        with httpx.Client(verify=trust, trust_env=False) as web:
+            models = web.get(
+                f"https://{node.ips['console']}:8443/api/v1/models",
+                headers={"Authorization": f"Bearer {Bundle.read(Path('lab.json')).settings['token']}"},
+                extensions={"sni_hostname": "softgrip"},
+            )
+        assert "farm" in [model["name"] for model in models.json()["models"]]
         monkeypatch.setenv("SOFTGRIP_BUNDLE", "robot-7.json")
         pods.callback((gateway := Daemon(tmp_path / "gateway.log", "gateway", "--port", 0)).kill)
         gateway.wait()

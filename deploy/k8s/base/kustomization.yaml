@@ -9,6 +9,7 @@ resources:
   - hardness.yaml
   - relaxation.yaml
   - tuner.yaml
+  - console.yaml
   - worker.yaml
   - migrate.yaml
   - outside.yaml

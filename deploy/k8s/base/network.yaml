@@ -13,9 +13,9 @@ metadata:
   name: from-robots-and-people
 spec:
   podSelector:
-    matchExpressions: [{key: app.kubernetes.io/name, operator: In, values: [picker, relaxation, tuner]}]
+    matchExpressions: [{key: app.kubernetes.io/name, operator: In, values: [picker, relaxation, tuner, console]}]
   ingress:
-    - ports: [{port: grpc}]
+    - ports: [{port: grpc}, {port: https}]
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

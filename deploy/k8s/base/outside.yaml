@@ -25,3 +25,12 @@ spec:
   type: LoadBalancer
   selector: {app.kubernetes.io/name: tuner}
   ports: [{name: grpc, port: 50056}]
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: console-outside
+spec:
+  type: LoadBalancer
+  selector: {app.kubernetes.io/name: console}
+  ports: [{name: https, port: 443, targetPort: https}]

@@ -18,7 +18,7 @@ secretGenerator:
 patches:
   - target: {kind: HorizontalPodAutoscaler}
     patch: '[{"op": "replace", "path": "/spec/minReplicas", "value": 1}]'
-  - target: {kind: Deployment, name: picker|vision|hardness|relaxation|tuner|worker}
+  - target: {kind: Deployment, name: picker|vision|hardness|relaxation|tuner|console|worker}
     patch: |
       apiVersion: apps/v1
       kind: Deployment
