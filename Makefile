@@ -11,7 +11,7 @@ install: .venv/.dev
 
 test: lint
 	$(BIN)/pytest -q tests/gateway/test_guard.py --cov=softgrip_gateway.guard --cov-branch --cov-fail-under=100
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 lint: .venv/.dev
 	.ci/install-tools

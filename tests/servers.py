@@ -128,7 +128,8 @@ class Fleet:
 
     def start(self, name):
         log, service = self.folder / f"{name}.log", name.partition("-")[0]
-        self.daemons[name] = Daemon(log, "serve", service, "--port", self.ports[name], **self.environment)
+        ports = ("--metrics-port", 0, "--http-port") if service == "console" else ("--port",)
+        self.daemons[name] = Daemon(log, "serve", service, *ports, self.ports[name], **self.environment)
         return self.daemons[name]
 
     def admit(self, name, role="robot", redis_port=None):

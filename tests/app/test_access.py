@@ -3,13 +3,17 @@
 import contextlib
 import json
 import os
+import re
+import ssl
 import subprocess
 from pathlib import Path
 
 import grpc
+import httpx
 import pytest
 import redis
 from google.protobuf.descriptor_pool import Default
+from playwright.sync_api import expect
 
 from softgrip import Client, load_frame
 from softgrip.credentials import Credentials
@@ -20,18 +24,22 @@ from softgrip.rpc.channel import open_channel
 from softgrip.settings import reveal
 from softgrip.v1 import (  # noqa: F401  # importing registers their services
     hardness_pb2,
+    records_pb2,
     relaxation_pb2,
     tuner_pb2,
 )
 from softgrip.v1 import picker_pb2 as pb
 from softgrip.v1.command_pb2 import Stamp
 from softgrip.v1.picker_pb2_grpc import PickerServiceStub
+from softgrip_picker.records import Records
+from tests.browser import press, tablet
+from tests.picks import a_pick
 from tests.servers import Fleet
-from tests.support import SOFTGRIP, Daemon, berry_scene, save_scene, wait_for
+from tests.support import BERRIES, SOFTGRIP, Daemon, berry_scene, save_scene, wait_for
 
 METHODS = [
     f"{service.name}/{method.name}"
-    for name in ("Picker", "Vision", "Hardness", "Relaxation", "Tuner")
+    for name in ("Picker", "Record", "Vision", "Hardness", "Relaxation", "Tuner")
     for service in [Default().FindServiceByName(f"softgrip.v1.{name}Service")]
     for method in service.methods
 ]
@@ -41,7 +49,14 @@ DENIED = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
     with Fleet(
-        tmp_path_factory.mktemp("fleet"), None, picker=1, vision=1, hardness=1, relaxation=1, tuner=1
+        tmp_path_factory.mktemp("fleet"),
+        None,
+        picker=1,
+        vision=1,
+        hardness=1,
+        relaxation=1,
+        tuner=1,
+        console=1,
     ) as fleet:
         fleet.people = {role: fleet.admit(role, role) for role in ("robot", "operator", "trainer")}
         fleet.revoked = fleet.admit("revoked")
@@ -55,7 +70,8 @@ def fleet(tmp_path_factory):
 
 def code(fleet, settings, method):
     """How an empty request fares."""
-    with open_channel(fleet.address(method.partition("Service")[0].lower()), settings) as channel:
+    service = method.partition("Service")[0].lower().replace("record", "picker")
+    with open_channel(fleet.address(service), settings) as channel:
         call = channel.stream_stream(f"/softgrip.v1.{method}")(iter([b""]), timeout=20)
         with contextlib.suppress(grpc.RpcError):
             list(call)
@@ -84,6 +100,81 @@ def test_every_call_needs_credentials_and_its_role(fleet, method):
     assert {
         role for role, settings in fleet.people.items() if code(fleet, settings, method) not in DENIED
     } == ROLES[method]
+
+
+def console(fleet, settings=None):
+    return httpx.Client(
+        base_url=f"{fleet.daemons['console-0'].console}/api/v1",
+        headers={"Authorization": f"Bearer {reveal(settings.token)}"} if settings else {},
+        verify=ssl.create_default_context(cafile=fleet.secrets / "ca.crt"),
+        timeout=60,
+        trust_env=False,
+    )
+
+
+def test_every_route_of_the_console_needs_credentials(fleet):
+    with console(fleet) as nobody, console(fleet, fleet.revoked) as revoked:
+        wait_for(lambda: revoked.get("/session").status_code == 401)
+        for path, methods in nobody.get("/openapi.json").json()["paths"].items():
+            url = re.sub("{.*?}", "x", path).removeprefix("/api/v1")
+            assert {who.request(m, url).status_code for who in (nobody, revoked) for m in methods} == {401}
+        assert nobody.get(f"{fleet.daemons['console-0'].console}/metrics").status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("route", "options", "method"),
+    [
+        ("GET /robots", {}, "PickerService/ListRobots"),
+        ("POST /robots/robot/stop", {}, "PickerService/Stop"),
+        ("POST /robots/robot/reset", {"json": {"stop_id": 1}}, "PickerService/Reset"),
+        ("GET /rates", {}, "RecordService/CountPicks"),
+        ("GET /learning", {}, "RecordService/ScoreInspections"),
+        ("POST /inspections", {"files": {"table": "pick_id,damaged\na,no"}}, "RecordService/AddInspections"),
+        ("POST /datasets", {"files": {"file": BERRIES.read_bytes()}}, "TunerService/UploadDataset"),
+        ("POST /jobs", {"json": {"kind": "hardness", "dataset_id": "a"}}, "TunerService/SubmitJob"),
+        ("GET /jobs/a", {}, "TunerService/WatchJob"),
+        ("POST /models/rollback", {"json": {"model": "hardness/a@b"}}, "TunerService/RollBackModel"),
+    ],
+)
+def test_the_console_gives_each_role_what_grpc_does(fleet, route, options, method):
+    for role, settings in fleet.people.items():
+        with console(fleet, settings) as api:
+            status = api.request(*route.split(), **options).status_code
+        assert (status not in (401, 403)) == (role in ROLES[method]), role
+
+
+def test_through_the_console_a_robot_reads_only_its_own_picks(fleet):
+    Records(fleet.engine).add(picks := [a_pick("robot"), a_pick("neighbour")])
+    with console(fleet, fleet.people["robot"]) as api:
+        assert [pick["pick_id"] for pick in api.get("/picks").json()["picks"]] == [picks[0].pick_id]
+        assert "neighbour" not in api.get("/picks.csv").text
+        for path in (
+            "/picks?robot_id=neighbour",
+            f"/picks/{picks[1].pick_id}",
+            f"/picks/{picks[1].pick_id}/frame",
+        ):
+            assert api.get(path).status_code == 403
+
+
+def test_a_person_signs_in_sees_their_roles_pages_and_is_put_out_when_revoked(fleet):
+    token = reveal(fleet.admit("ana", "trainer").token)
+    Path("ana.json").write_text(json.dumps({"settings": {"token": token}}))
+    with tablet(fleet.daemons["console-0"].console) as page:
+        page.goto("/")
+        page.get_by_label("Or its token").fill("wrong")
+        press(page, "Sign in")
+        expect(page.get_by_role("alert")).to_contain_text("wrong or revoked")
+        wait_for(lambda: page.request.get("/api/v1/session", headers={"Authorization": f"Bearer {token}"}).ok)
+        page.get_by_label("Bundle").set_input_files("ana.json")
+        press(page, "Sign in")
+        expect(page.get_by_role("navigation").get_by_role("link")).to_have_text(
+            ["Picks", "Try it", "Models", "Learning"]
+        )
+        expect(page.get_by_role("button", name="Stop all")).to_have_count(0)
+        page.get_by_role("link", name="Models").click()
+        Credentials(fleet.engine).revoke("ana")
+        expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+        assert page.context.cookies() == []
 
 
 def test_a_bundle_works_for_its_own_robot_only_and_until_revoked(fleet, cli, monkeypatch):
@@ -139,7 +230,9 @@ def test_a_bundle_works_for_its_own_robot_only_and_until_revoked(fleet, cli, mon
     assert all(pick.pick_id in logs[name] for name in ("picker-0", "relaxation-0", "gateway"))
     for secret in (secrets["token"], secrets["redis_url"].split(":")[2].partition("@")[0], "redis-secret"):
         assert not [name for name, text in logs.items() if secret in text]
-        assert secret.encode() not in (fleet.folder / "server" / "records.sqlite").read_bytes()
+        assert not [
+            f for f in fleet.folder.glob("server/records.sqlite*") if secret.encode() in f.read_bytes()
+        ]
 
 
 def test_redis_confines_a_robot_to_its_own_streams_also_after_a_restart(fleet):

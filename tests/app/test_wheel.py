@@ -30,5 +30,7 @@ def test_the_plain_install_is_lean_and_the_server_extra_runs_the_demo(tmp_path):
 
     must(*pip, "install", "--no-compile", f"{wheel}[server]")
     assert "torch" not in must(*pip, "freeze")
+    must(programs / "python", "-c", "import softgrip_app.lab, softgrip_console.app, softgrip_console.server")
+    assert list(tmp_path.glob("venv/lib/*/site-packages/softgrip_console/static/pages/fleet.js"))
     picks = json.loads(must(programs / "softgrip", "demo", "--json"))["picks"]
     assert {pick["outcome"] for pick in picks} == {"picked", "refused"}

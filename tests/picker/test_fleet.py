@@ -1,19 +1,23 @@
 """Two pickers and their gateways on one real Redis."""
 
 import asyncio
+from datetime import UTC
 
 import psycopg
 import pytest
 
 from softgrip import load_frame
 from softgrip.blobs import Blobs
+from softgrip.credentials import Credentials
 from softgrip.grippers import load_profile
+from softgrip.link.memory import MemoryLink
 from softgrip.rpc.server import Server
 from softgrip.settings import load_settings
 from softgrip.v1 import picker_pb2 as pb
 from softgrip.v1.command_pb2 import PICK_STATE_HOLDING, PICK_STATE_PICKED, Command, Signal, Stamp
 from softgrip.v1.vision_pb2 import Image
 from softgrip_app.wiring import assembling
+from softgrip_picker.fleet import Fleet
 from softgrip_picker.frames import Frames
 from softgrip_picker.recorder import void_grip
 from tests.gateway.bench import FaultyRig, order
@@ -113,6 +117,22 @@ async def test_each_event_is_stored_once_though_redis_loses_it_and_the_database_
         ).pick.result == released.pick.result
     with psycopg.connect(url) as db:
         assert db.execute("SELECT kind FROM events ORDER BY kind").fetchall() == [(1,), (2,), (3,), (4,)]
+
+
+async def test_a_silent_robot_is_listed_with_the_contact_that_another_picker_saved(engine, monkeypatch):
+    monkeypatch.setattr("softgrip_picker.contacts._SAVE_S", 0.01)
+    first, second = (Fleet(engine, MemoryLink()) for _ in range(2))
+    for name in ("heard", "never"):
+        Credentials(engine).issue(name, "robot")
+    first.contacts.note("heard")
+    saving = asyncio.create_task(first.contacts.keep_saved())
+    async with asyncio.timeout(30):
+        while not await second.contacts.latest():
+            await asyncio.sleep(0.01)
+    saving.cancel()
+    heard, never = await second.survey()
+    assert heard.last_contact_at.ToDatetime(UTC) == (await first.contacts.latest())["heard"]
+    assert (heard.HasField("status"), never.HasField("last_contact_at")) == (False, False)
 
 
 async def test_frames_are_kept_within_their_size_and_age(home):

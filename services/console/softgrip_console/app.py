@@ -35,6 +35,7 @@ def build(peers: Peers, *, credentials: bool, probes: Probes | None = None) -> F
     app.add_middleware(Door, peers=peers, credentials=credentials)
     for kind in (SoftgripError, RequestValidationError, Exception):
         app.add_exception_handler(kind, problems.answer)
+    app.add_exception_handler(405, problems.wrong_method)
     # The door checks the token; this only describes it.
     bearer = HTTPBearer(description="The token in a bundle.", auto_error=False)
     for part in (session, fleet, picks, trying, models, jobs, learning):

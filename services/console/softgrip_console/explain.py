@@ -19,8 +19,9 @@ def explain(pick: Pick) -> list[Step]:
     size, window, steps = pick.fruit.size, pick.order.window, []
     if pick.fruit.HasField("size"):
         seen = (
-            f"Measured by the camera to ± {size.diameter_sd_mm:.1f} mm, with {100 * pick.fruit.visible_share:.0f} % "
-            f"of it in view. It is {size.thickness_mm:.1f} ± {size.thickness_sd_mm:.1f} mm thick."
+            f"Measured by the camera to ± {size.diameter_sd_mm:.1f} mm, "
+            f"with {100 * pick.fruit.visible_share:.0f} % of it in view. "
+            f"It is {size.thickness_mm:.1f} ± {size.thickness_sd_mm:.1f} mm thick."
         )
         steps.append(Step("diameter", size.diameter_mm, "mm", seen))
     if pick.HasField("hardness_n"):

@@ -1,6 +1,7 @@
 """Reads a tester's results or a damage inspection: a table with one row for each pick id."""
 
 import math
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,10 +14,10 @@ from softgrip.v1.records_pb2 import InspectedPick, Inspection
 _FORCE = {"hardness", "rupture_force", "rupture", "burst_force", "peak_force", "max_force", "fmax", "force"}
 _DAMAGE = {"damaged", "damage", "bruised", "bruise", "bruising"}
 _CULTIVAR = {"cultivar", "variety"}
-_UNSAID = {"", "n_a", "na"}  # a dash, too, once it is a slug
+_UNSAID = {"", "-", "\u2013", "\u2014", "n/a", "na"}
 _VERDICTS = {
-    **dict.fromkeys(("yes", "y", "true", "1", "1_0", "1_00", "damaged", "bruised", "split", "leaking"), True),
-    **dict.fromkeys(("no", "n", "false", "0", "0_0", "0_00", "undamaged", "none", "intact", "ok"), False),
+    **dict.fromkeys(("yes", "y", "true", "1", "damaged", "bruised", "split", "leaking"), True),
+    **dict.fromkeys(("no", "n", "false", "0", "undamaged", "none", "intact", "ok"), False),
 }
 
 
@@ -46,9 +47,9 @@ def read_inspections(path: Path, cultivar: str = "", force_column: str = "", for
         found = Inspection(
             cultivar=name or cultivar,
             measured_hardness_n=None if math.isnan(force_n) else force_n,
-            damaged=_VERDICTS.get(slug(word)),
+            damaged=_VERDICTS.get(re.sub(r"[.,]0+$", "", word.lower())),
         )
-        if slug(word) not in _UNSAID and not found.HasField("damaged"):
+        if word.lower() not in _UNSAID and not found.HasField("damaged"):
             problems.append((line, f"{damage} is {word[:30]!r}; write yes or no"))
         elif found.HasField("measured_hardness_n") or found.HasField("damaged"):
             picks.append(InspectedPick(pick_id=pick_id.lstrip("'").lower(), inspection=found, line=line))
@@ -65,7 +66,7 @@ def _find(table: Table, names: set[str], what: str) -> str:
         title
         for position, (title, heading) in enumerate(zip(table.titles, table.headings, strict=True))
         if heading.name.removeprefix("measured_") in names
-        and any(slug(cell) not in _UNSAID for cell in table.grid.column(position, table.start))
+        and any(cell.lower() not in _UNSAID for cell in table.grid.column(position, table.start))
     ]
     if len(titles) > 1:
         raise InputError(f"{' and '.join(map(repr, titles))} could each be {what}; rename all but one")

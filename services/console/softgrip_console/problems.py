@@ -2,6 +2,8 @@
 
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.responses import JSONResponse
 
 from softgrip import errors
@@ -30,3 +32,10 @@ async def answer(request: object, error: Exception) -> JSONResponse:
     detail = str(error) if isinstance(error, errors.SoftgripError) else "internal error; see the log"
     challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else None
     return JSONResponse({"detail": detail.encode(errors="replace").decode()}, status, challenge)
+
+
+async def wrong_method(request: Request, error: Exception) -> JSONResponse:
+    """Starlette would name only the first of a path's methods."""
+    assert isinstance(error, HTTPException)
+    methods = ", ".join(request.app.openapi()["paths"].get(request.url.path, ())).upper()
+    return JSONResponse({"detail": error.detail}, 405, {"Allow": methods} if methods else error.headers)

@@ -55,13 +55,13 @@ class Table(Header):
         return self.grid.column(self._position(name), self.start)
 
     def numbers(self, name: str, unsaid: Collection[str] = ()) -> NDArray[np.float64]:
-        """A cell whose slug is among `unsaid` gives NaN. Any other must be a number."""
+        """A cell that is among `unsaid`, in any letter case, gives NaN. Any other must be a number."""
         cells = [cell.removesuffix("%").strip() for cell in self.text(name)]
         try:
             values = to_numbers(cells, decimal_marks(cells) or self._marks, self.lines)
         except InputError as error:
             raise InputError(f"{self.grid.path}, {error}") from error
-        if bad := [i for i in np.flatnonzero(np.isnan(values)) if slug(cells[i]) not in unsaid]:
+        if bad := [i for i in np.flatnonzero(np.isnan(values)) if cells[i].lower() not in unsaid]:
             what = f"{cells[bad[0]][:30]!r}, not a number" if cells[bad[0]] else "empty"
             raise InputError(f"{self.grid.path}, line {self.lines[bad[0]]}: {name} is {what}")
         return values

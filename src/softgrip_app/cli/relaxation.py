@@ -30,7 +30,7 @@ StressCrop = Annotated[str, typer.Option("--crop", help="Gives Poisson's ratio."
 
 _NO_FORECAST = (
     "Stress is a formula of force and strain, the estimator's own inputs, so its error measures "
-    "no forecast. For the force ahead, see `softgrip relaxation forecast`."
+    "no forecast. For the force ahead, run: softgrip relaxation forecast"
 )
 
 
