@@ -33,6 +33,8 @@ def put(blobs: Blobs, archive: Path) -> str:
             members = packed.infolist()
     except zipfile.BadZipFile as error:
         raise InputError("a dataset must be a zip archive") from error
+    if any(member.flag_bits & 1 for member in members):
+        raise InputError("a dataset's archive must have no password")
     if not 0 < len(members) <= _MAX_FILES or sum(member.file_size for member in members) > 2 * MAX_BYTES:
         raise InputError(
             f"a dataset holds 1 to {_MAX_FILES:,} files and unpacks to {MAX_BYTES >> 29} GiB at most"
@@ -60,7 +62,7 @@ def fetch(blobs: Blobs, dataset_id: str, cache: Path) -> Path:
             except OSError:
                 if not folder.exists():  # or else another worker was quicker
                     raise
-    inside = list(folder.iterdir())
+    inside = [path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX"))]
     return inside[0] if len(inside) == 1 else folder
 
 

@@ -1,19 +1,29 @@
+import asyncio
 import csv
+import functools
 import io
 import itertools
 import math
 import re
 import socket
+import zipfile
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
 from PIL import Image
 
-from softgrip_console.door import MAX_JSON_BYTES, MAX_UPLOAD_BYTES
+from softgrip.rpc.server import Server
+from softgrip.settings import load_settings
+from softgrip_app.wiring import assembling
+from softgrip_console.door import MAX_JSON_BYTES, MAX_UPLOAD_BYTES, MAX_UPLOADS
 from tests.picks import HARDNESS, a_pick
 from tests.support import BERRIES, berry_scene, save_scene, wait_for
 
+UPLOAD_OF = (
+    b"POST /api/v1/datasets HTTP/1.1\r\nHost: localhost\r\n"
+    b"Content-Type: multipart/form-data; boundary=x\r\nContent-Length: %d\r\n\r\n"
+)
 FORMULAS = ["=1+1", "+1", "-1+1", "@SUM(A1)", "\t=1", " =1", "a;=1+1", 'a;"=1', "a\n=1", "a\t=1"]
 
 
@@ -137,11 +147,7 @@ def test_metrics_and_probes_share_the_consoles_port(served):
 def test_too_large_a_request_is_refused_before_it_has_come(served):
     place = urlsplit(served.daemon.console)
     with socket.create_connection((place.hostname, place.port), timeout=30) as connection:
-        connection.sendall(
-            b"POST /api/v1/datasets HTTP/1.1\r\nHost: localhost\r\n"
-            b"Content-Type: multipart/form-data; boundary=x\r\nContent-Length: %d\r\n\r\n"
-            % (MAX_UPLOAD_BYTES + 1)
-        )
+        connection.sendall(UPLOAD_OF % (MAX_UPLOAD_BYTES + 1))
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
     unstated = iter([b" " * MAX_JSON_BYTES, b"{}"])
     assert served.api.post("/jobs", content=unstated).status_code == 413
@@ -207,6 +213,38 @@ def test_a_worse_model_is_never_promoted_and_a_card_holds_no_markup(served):
     assert (promoted["active"], "less safe" in promoted["note"]) == (False, True)
     assert served.api.get(f"/models/{HARDNESS.replace('@', '/')}").json()["active"]
     assert served.api.post("/models/rollback", json={"model": trained["model"]}).status_code == 409
+
+
+def test_an_archive_as_a_mac_makes_it_trains_like_its_table(served):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.write(BERRIES, "lab.csv")
+        archive.writestr("__MACOSX/._lab.csv", b"\0")
+    dataset = served.api.post("/datasets", files={"file": ("Archive.ZIP", packed.getvalue())}).json()
+    job = served.api.post(
+        "/jobs", json={"kind": "hardness", "name": "zipped", "base": "blueberry", **dataset}
+    )
+    assert finished(served.api, job)["metrics"]["rows"] == 67
+
+
+async def test_stalled_uploads_never_block_a_stop_and_give_their_places_back(monkeypatch):
+    monkeypatch.setattr("softgrip_console.door._SILENCE_S", 5)
+    async with assembling(load_settings()) as parts:
+        server = Server()
+        picker = parts.picker(await parts.link(None), server.address, server.address)
+        await parts.stack.enter_async_context(server.serving([picker], 0))
+        url = await parts.console("127.0.0.1", 0, server.address, server.address, None)
+        place, connections = urlsplit(url), []
+        for _ in range(MAX_UPLOADS):
+            connections.append(await asyncio.open_connection(place.hostname, place.port))
+            connections[-1][1].write(UPLOAD_OF % 100)
+        async with httpx.AsyncClient(base_url=f"{url}/api/v1", trust_env=False) as api:
+            upload = functools.partial(api.post, "/try/export", files={"export": b""})
+            assert (await upload()).status_code == 503
+            assert (await api.post("/fleet/stop")).status_code == 200
+            for reader, writer in connections:
+                assert (await reader.readline()).startswith(b"HTTP/1.1 400")
+                writer.close()
+            assert (await upload()).status_code == 422
 
 
 def test_off_loopback_the_console_refuses_to_start_without_tls(cli):

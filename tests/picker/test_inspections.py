@@ -26,7 +26,7 @@ def test_a_test_and_an_inspection_merge_and_nothing_is_replaced_unasked(engine):
     Records(engine).add([pick := a_pick()])
     assert add(engine, (pick, {"measured_hardness_n": 9, "cultivar": " 'DUKE' "})) == (1, 0, 0)
     assert add(engine, (pick, {"damaged": False})) == (1, 0, 0)
-    assert add(engine, (pick, {"damaged": False, "cultivar": "Duke"})) == (0, 0, 1)
+    assert add(engine, (pick, {"damaged": False, "cultivar": "\uff24uke."})) == (0, 0, 1)
     for other in ({"measured_hardness_n": 8}, {"damaged": True}, {"cultivar": "legacy"}):
         with pytest.raises(InputError, match="choose to replace"):
             add(engine, (pick, other))

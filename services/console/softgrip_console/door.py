@@ -4,6 +4,7 @@ The pages send the token in a header and set no cookie, so another site has no a
 Without credentials, being on loopback is the authority, and only the checks of origin protect it.
 """
 
+import asyncio
 import re
 
 from fastapi import HTTPException
@@ -25,6 +26,7 @@ MAX_JSON_BYTES = 2**20
 MAX_UPLOADS = 8  # at once
 
 _IDENTIFY_S = 5.0
+_SILENCE_S = 60.0  # a tablet that leaves the network in mid-upload never says so
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
     "img-src 'self' blob: data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -91,12 +93,14 @@ def _check_origin(headers: Headers, *, tls: bool, page: bool) -> None:
 
 def _limited(receive: Receive, headers: Headers, max_bytes: int) -> Receive:
     """Refuses a stated size at once, and an unstated one when it gets there."""
-    stated, received = int(headers.get("content-length", 0)), 0
+    stated, received, more = int(headers.get("content-length", 0)), 0, True
 
     async def counting() -> Message:
-        nonlocal received
+        nonlocal received, more
         if stated <= max_bytes:
-            message = await receive()
+            async with asyncio.timeout(_SILENCE_S if more else None):
+                message = await receive()
+            more = message.get("more_body", False)
             if (received := received + len(message.get("body", b""))) <= max_bytes:
                 return message
         raise HTTPException(413, f"the request is too large: the limit is {max_bytes >> 20} MiB")

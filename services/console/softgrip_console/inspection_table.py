@@ -14,7 +14,7 @@ from softgrip.v1.records_pb2 import InspectedPick, Inspection
 _FORCE = {"hardness", "rupture_force", "rupture", "burst_force", "peak_force", "max_force", "fmax", "force"}
 _DAMAGE = {"damaged", "damage", "bruised", "bruise", "bruising"}
 _CULTIVAR = {"cultivar", "variety"}
-_UNSAID = {"", "-", "\u2013", "\u2014", "n/a", "na"}
+_UNSAID = {"", "-", "\u2013", "\u2014", "n/a", "na", "nan"}
 _VERDICTS = {
     **dict.fromkeys(("yes", "y", "true", "1", "damaged", "bruised", "split", "leaking"), True),
     **dict.fromkeys(("no", "n", "false", "0", "undamaged", "none", "intact", "ok"), False),

@@ -75,6 +75,8 @@ def calling(peer: str) -> Iterator[None]:
                 raise UnauthenticatedError(details) from None
             case grpc.StatusCode.PERMISSION_DENIED:
                 raise ForbiddenError(details) from None
+            case grpc.StatusCode.UNIMPLEMENTED:
+                raise UnavailableError(f"{peer} is not what answers at its address, or is older") from None
             case grpc.StatusCode.DEADLINE_EXCEEDED:
                 raise UnavailableError(f"{peer} did not answer in time") from None
             case grpc.StatusCode.UNAVAILABLE | grpc.StatusCode.RESOURCE_EXHAUSTED:

@@ -109,7 +109,8 @@ async def _supervised(method: str, context: Context) -> AsyncIterator[None]:
         if known is None:
             log.exception("%s failed", method)
         code = known or grpc.StatusCode.INTERNAL
-        await context.abort(code, str(error)[:2500] if known else "internal error; see the log")
+        detail = str(error).encode(errors="replace")[:2500].decode(errors="ignore")  # a trailer holds 8 KiB
+        await context.abort(code, detail if known else "internal error; see the log")
     finally:
         _CALLS.labels(method, code.name).inc()
         _SECONDS.labels(method).observe(time.perf_counter() - started)

@@ -72,6 +72,10 @@ class Runner:
             if not (known := isinstance(error, SoftgripError | ModuleNotFoundError)):
                 log.exception("job %s failed", key.job_id)
             reason = self._without_paths(str(error), claim)
+            if isinstance(error, ModuleNotFoundError):
+                reason = (
+                    f"this job needs {error.name}: install softgrip with its 'train' extra where jobs run"
+                )
             self.ledger.end(claim, reason if known else "internal error; see the worker's log")
             if data:
                 raise
