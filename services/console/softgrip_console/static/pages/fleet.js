@@ -2,6 +2,7 @@ import { get, post, query, session } from "../api.js";
 import { h, patch } from "../dom.js";
 import { ago, count, percent, sentence, words } from "../format.js";
 import { badge, card, choices, confirmed, empty, figures, heading, message, notify, region, table, tone } from "../widgets.js";
+import { noPicks } from "./picks.js";
 
 const WINDOWS = { 900: "15 min", 3600: "1 hour", 86400: "24 hours" };
 const NONE = { picked_per_hour: 0, outcomes: {}, causes: [] };
@@ -23,7 +24,7 @@ export function fleetPage({ window_s = "3600" }) {
     patch(tiles, summary(rates?.fleet));
     return asked;
   }
-  const reasons = region(loadRates, (data) => causes(data, window_s), (_, tookMs) => Math.max(4000, 10 * tookMs));
+  const reasons = region(loadRates, causes, (_, tookMs) => Math.max(4000, 10 * tookMs));
   refresh = robots.reload;
   const windows = Object.entries(WINDOWS).map(([seconds, label]) => [label, `#/fleet?window_s=${seconds}`, seconds === window_s]);
   return [heading("Fleet", choices(windows)), tiles, robots, reasons];
@@ -111,10 +112,8 @@ function summary(fleet) {
   );
 }
 
-function causes({ fleet, robots }, window_s) {
-  if (!fleet.fruit) {
-    return empty(`No picks in the last ${WINDOWS[window_s] ?? `${window_s} s`}`, "To see some, run ", h("code", "softgrip demo"), " on this machine.");
-  }
+function causes({ fleet, robots }) {
+  if (!fleet.fruit) return noPicks("No picks in this window");
   const share = (rates, { outcome, reason }) => rates.causes.find((c) => c.outcome === outcome && c.reason === reason)?.share ?? 0;
   function worst(cause) {
     const ranked = Object.entries(robots).map(([id, rates]) => [id, share(rates, cause)]).filter(([, each]) => each);

@@ -42,11 +42,12 @@ function draw(pick, { url, error }) {
       h(
         "div.stack",
         card(null, url ? h("img.frame", { src: url, alt: "The camera's frame, with this fruit outlined" }) : empty("No picture", `${sentence(error.message)}.`)),
-        pick.hold && card(null, curve(pick), forces(pick)),
+        pick.hold && card(null, curve(pick)),
       ),
       h(
         "div.stack",
         card(pick.target_n ? "Why this force" : "How far the plan came", pick.why.length ? steps(pick.why) : h("p.soft", "It was refused before it was sized.")),
+        pick.hold && card("The grip", forces(pick)),
         inspection(pick),
       ),
     ),

@@ -11,7 +11,7 @@ export function picksPage({ after, from, to, ...chosen }) {
 
   function draw({ picks, next }) {
     if (!picks.length && filtered) return empty("No picks match", h("a", { href: "#/picks" }, "Show all picks"));
-    if (!picks.length) return empty("No picks yet", "To see some, run ", h("code", "softgrip demo"), " on this machine.");
+    if (!picks.length) return noPicks("No picks yet");
     return [
       card(null, listing(picks)),
       h("div.row", after && h("a.button", { href: address() }, "Newest"), next && h("a.button", { href: address(next) }, "Older")),
@@ -24,6 +24,9 @@ export function picksPage({ after, from, to, ...chosen }) {
     list,
   ];
 }
+
+export const noPicks = (title) =>
+  empty(title, "Each fruit that a robot plans appears here.", !session.name && [" To see some, run ", h("code", "softgrip demo"), "."]);
 
 /** In this device's time zone. */
 function dayStart(day, daysLater) {
