@@ -10,8 +10,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from softgrip.db.schema import credentials, robots
-from softgrip.errors import InputError, UnavailableError
+from softgrip.errors import InputError
 from softgrip.names import require_name
+from softgrip.outage import Outage
 from softgrip.rpc.access import Caller, Role
 
 log = logging.getLogger(__name__)
@@ -75,16 +76,11 @@ class Credentials:
 
     async def follow(self) -> None:
         """Runs until cancelled. While the database is away the last list holds, so Stop still works."""
-        warned = False
+        outage = Outage(log, "credentials cannot be added or revoked for now: %s")
         while True:
             await asyncio.sleep(REFRESH_S)
-            try:
+            with outage.tolerated():
                 await asyncio.to_thread(self.refresh)
-                warned = False
-            except UnavailableError as error:
-                if not warned:
-                    log.warning("credentials cannot be added or revoked for now: %s", error)
-                warned = True
 
 
 def _sha256(secret: str) -> str:

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 import grpc
 
 from softgrip.cancelling import insist
-from softgrip.errors import UnavailableError
 from softgrip.files import read_bytes
 from softgrip.grippers import Gripper, load_profile
 from softgrip.link import Link
 from softgrip.link.memory import MemoryLink
 from softgrip.link.redis_streams import RedisLink
 from softgrip.names import require_name
+from softgrip.outage import Outage
 from softgrip.rpc.channel import open_async_channel
 from softgrip.rpc.probes import Probes
 from softgrip.rpc.server import Security, Server, Service
@@ -213,16 +213,11 @@ class Assembly:
 
 async def _admit_robots(link: RedisLink, credentials: "Credentials") -> None:
     """Keep Redis's users in step with the database, also after Redis has lost them."""
-    warned = False
+    outage = Outage(log, "robots' Redis users are not up to date: %s")
     while True:
         robots = {h.redis_user: (h.name, h.redis_sha256) for h in credentials.holders if h.role == "robot"}
-        try:
+        with outage.tolerated():
             await link.admit(robots)
-            warned = False
-        except UnavailableError as error:
-            if not warned:
-                log.warning("robots' Redis users are not up to date: %s", error)
-            warned = True
         await asyncio.sleep(0.5)
 
 

@@ -11,6 +11,7 @@ from prometheus_client import Gauge
 from softgrip.cancelling import insist
 from softgrip.errors import UnavailableError
 from softgrip.link import Link
+from softgrip.outage import Outage
 from softgrip.v1.command_pb2 import Command
 from softgrip_gateway.gateway import Gateway
 
@@ -38,19 +39,15 @@ async def relay(gateway: Gateway, link: Link, listening: asyncio.Event) -> None:
 
 
 async def _commands(robot_id: str, link: Link, listening: asyncio.Event) -> AsyncIterator[Command]:
-    warned = False
+    outage = Outage(log, "%s; no commands until it is back")
     while True:
-        try:
+        with outage.tolerated():
             commands = await link.listen(robot_id)  # what was sent meanwhile is never run
             listening.set()
-            warned = False
+            outage.end()
             async for command in commands:
                 yield command
-        except UnavailableError as error:
-            if not warned:
-                log.warning("%s; no commands until it is back", error)
-            warned = True
-            await asyncio.sleep(_RETRY_S)
+        await asyncio.sleep(_RETRY_S)
 
 
 async def _answer(gateway: Gateway, link: Link, command: Command) -> None:

@@ -5,6 +5,7 @@ import logging
 
 from softgrip.errors import UnavailableError
 from softgrip.link import Link
+from softgrip.outage import Outage
 from softgrip.v1.command_pb2 import Command, Event, Events, Stamp
 from softgrip_picker.fleet import Fleet
 from softgrip_picker.records import Records
@@ -21,9 +22,9 @@ async def record_events(link: Link, records: Records, fleet: Fleet, *, visiting:
 
     A picker that is only `visiting` a robot leaves the events of other databases' picks with it.
     """
-    warned = False
+    outage = Outage(log, "events are waiting to be recorded: %s")
     while True:
-        try:
+        with outage.tolerated():
             deliveries = await link.events(fleet.robots, _WAIT_S)
             for robot_id, _, event in deliveries:
                 event.robot_id = robot_id  # its stream says who sent it, whatever it claims
@@ -36,12 +37,7 @@ async def record_events(link: Link, records: Records, fleet: Fleet, *, visiting:
             for robot_id in {event.robot_id for event in news}:
                 receipts = [Event(pick_id=e.pick_id, kind=e.kind) for e in news if e.robot_id == robot_id]
                 await link.post(robot_id, Command(stored=Events(events=receipts)))
-            warned = False
-        except UnavailableError as error:
-            if not warned:
-                log.warning("events are waiting to be recorded: %s", error)
-            warned = True
-        await asyncio.sleep(_WAIT_S if warned else _GATHER_S)
+        await asyncio.sleep(_WAIT_S if outage.ongoing else _GATHER_S)
 
 
 async def settle_lost_grips(link: Link, records: Records, fleet: Fleet) -> None:

@@ -1,0 +1,18 @@
+import logging
+
+import pytest
+
+from softgrip.errors import InputError, UnavailableError
+from softgrip.outage import Outage
+
+
+def test_each_outage_warns_once_and_no_other_error_is_swallowed(caplog):
+    outage = Outage(logging.getLogger("test"), "away: %s")
+    for cause in ("first", "again", None, "second"):
+        with outage.tolerated():
+            if cause:
+                raise UnavailableError(cause)
+        assert outage.ongoing == bool(cause)
+    assert caplog.messages == ["away: first", "away: second"]
+    with pytest.raises(InputError), outage.tolerated():
+        raise InputError("wrong")
