@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from softgrip.db import reading
 from softgrip.db.schema import credentials, robots
 from softgrip.errors import InputError
 from softgrip.names import require_name
@@ -71,7 +72,7 @@ class Credentials:
 
     def refresh(self) -> None:
         query = sa.select(*(credentials.c[name] for name in Holder._fields)).order_by(credentials.c.name)
-        with self._engine.begin() as db:
+        with reading(self._engine) as db:
             self._by_token = {row.token_sha256: Holder(*row) for row in db.execute(query)}
 
     async def follow(self) -> None:

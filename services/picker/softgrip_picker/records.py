@@ -95,7 +95,7 @@ class Records:
     def concerning(self, news: Sequence[pb.Event]) -> list[pb.Event]:
         """The events whose picks were planned here."""
         query = sa.select(picks.c.pick_id).where(picks.c.pick_id.in_([event.pick_id for event in news]))
-        with self._engine.begin() as db:
+        with reading(self._engine) as db:
             known = set(db.scalars(query))
         return [event for event in news if event.pick_id in known]
 
@@ -103,7 +103,7 @@ class Records:
         """Picks whose Grip was sent that long ago, and has had no outcome."""
         before = datetime.now(UTC) - timedelta(seconds=seconds)
         query = picks.select().where(picks.c.state == "gripping", picks.c.claimed_at < before)
-        with self._engine.begin() as db:
+        with reading(self._engine) as db:
             return [_pick(row) for row in db.execute(query) if row.robot_id in robot_ids]
 
 

@@ -16,6 +16,7 @@ import sqlalchemy as sa
 from google.protobuf.json_format import MessageToDict, ParseDict
 from google.protobuf.message import Message
 
+from softgrip.db import reading
 from softgrip.db.schema import jobs, units
 from softgrip.errors import NotFoundError, OverloadedError
 from softgrip.names import require_name
@@ -54,12 +55,9 @@ class Ledger:
         return key
 
     def get(self, job_id: str) -> pb.Job:
-        with self._engine.begin() as db:
-            if (
-                row := db.execute(
-                    jobs.select().where(jobs.c.job_id == require_name("job_id", job_id))
-                ).first()
-            ) is None:
+        with reading(self._engine) as db:
+            row = db.execute(jobs.select().where(jobs.c.job_id == require_name("job_id", job_id))).first()
+            if row is None:
                 raise NotFoundError(f"there is no job {job_id[:40]!r}")
             job = _job(row)
             query = (
@@ -69,7 +67,7 @@ class Ledger:
             return job
 
     def latest(self, limit: int) -> list[pb.Job]:
-        with self._engine.begin() as db:
+        with reading(self._engine) as db:
             return list(
                 map(_job, db.execute(jobs.select().order_by(jobs.c.submitted_at.desc()).limit(limit)))
             )
@@ -141,7 +139,7 @@ class Ledger:
             .where(~units.c.done, units.c.held_until_s < time.time())
             .order_by(jobs.c.submitted_at, units.c.number)
         )
-        with self._engine.begin() as db:
+        with reading(self._engine) as db:
             rows = db.execute(query).all()
         return [
             Key(*row[:2]) for row in rows if (row.job_id == job_id if job_id else "dataset_id" in row.spec)
