@@ -5,13 +5,17 @@ import re
 import shutil
 import tempfile
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 from softgrip.blobs import Blobs
 from softgrip.errors import InputError
+from softgrip.v1.tuner_pb2 import UploadDatasetRequest
 
 MAX_BYTES = 2 * 2**30
 _MAX_FILES = 200_000
+_CHUNK_BYTES = 2**20
 
 
 def pack(source: Path, archive: Path) -> None:
@@ -25,6 +29,11 @@ def pack(source: Path, archive: Path) -> None:
             if not any(part.startswith(".") for part in path.relative_to(source).parts):
                 entry = zipfile.ZipInfo(Path(top, path.relative_to(source)).as_posix())
                 packed.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED, 1)
+
+
+def chunks(archive: IO[bytes]) -> Iterator[UploadDatasetRequest]:
+    while chunk := archive.read(_CHUNK_BYTES):
+        yield UploadDatasetRequest(chunk=chunk)
 
 
 def put(blobs: Blobs, archive: Path) -> str:

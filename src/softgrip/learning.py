@@ -23,6 +23,11 @@ class Task:
     # Takes the share that is done. It raises once the job is cancelled, so call it often.
     progress: Callable[[float], None] = lambda share: None
 
+    @property
+    def credit(self) -> str:
+        """The data's origin, for a card: as stated, or else its name."""
+        return self.spec.credit or f"`{self.data.name}`."
+
 
 class Trainer(Protocol):
     def __call__(self, task: Task, /) -> Model:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from softgrip.v1.command_pb2 import PICK_STATE_PICKED, PICK_STATE_REFUSED, PickResult, PickState
 from softgrip.v1.common_pb2 import Reason
+from softgrip.v1.picker_pb2 import Pick
 
 
 class Refusal(NamedTuple):
@@ -33,6 +34,11 @@ def state_of(name: str | None) -> PickState.ValueType:
 
 def state_name(state: PickState.ValueType) -> str:
     return PickState.Name(state).removeprefix("PICK_STATE_").lower()
+
+
+def models_of(pick: Pick) -> list[str]:
+    """Those of its plan, and then that of its hold."""
+    return [*pick.models, *filter(None, [pick.result.relaxation_model])]
 
 
 STATE_NAMES = tuple(map(state_name, PickState.values()[1:]))

@@ -6,7 +6,7 @@ from typing import Any
 
 from softgrip import Client
 from softgrip.errors import RefusedError
-from softgrip.outcomes import reason_name, state_name
+from softgrip.outcomes import models_of, reason_name, state_name
 from softgrip.v1.command_pb2 import PICK_STATE_HOLDING, PICK_STATE_PLANNED, ForceSource
 from softgrip.v1.picker_pb2 import Pick
 from softgrip.v1.vision_pb2 import Fruit, Maturity
@@ -64,7 +64,7 @@ def describe_pick(pick: Pick) -> dict[str, Any]:
         "detail": result.detail or None,
         **({"hardness_n": pick.hardness_n} if pick.HasField("hardness_n") else {}),
         **{field.name: value for field, value in pick.order.window.ListFields()},
-        "models": [*pick.models, *filter(None, [result.relaxation_model])],
+        "models": models_of(pick),
     }
     measured = {"limit_n", "stiffness_n_mm"}  # a soft fruit's limit replaces the planned one
     described |= {field.name: value for field, value in result.ListFields() if field.name in measured}

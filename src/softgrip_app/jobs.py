@@ -22,7 +22,6 @@ from softgrip_tuner.jobs.runner import Runner
 
 Watcher = Callable[[pb.Job], None]
 
-_CHUNK_BYTES = 2**20
 _CALL_S = 30.0
 
 
@@ -70,9 +69,8 @@ class Tuner:
     def submit(self, spec: pb.JobSpec, data: Path) -> pb.Job:
         with tempfile.NamedTemporaryFile(suffix=".zip") as archive, calling(self._peer):
             datasets.pack(data, Path(archive.name))
-            chunks = (pb.UploadDatasetRequest(chunk=c) for c in iter(lambda: archive.read(_CHUNK_BYTES), b""))
             request = pb.SubmitJobRequest(spec=spec)
-            request.spec.dataset_id = self._stub.UploadDataset(chunks).dataset_id
+            request.spec.dataset_id = self._stub.UploadDataset(datasets.chunks(archive)).dataset_id
             return self._stub.SubmitJob(request, timeout=_CALL_S).job
 
     def watch(self, job_id: str, watch: Watcher) -> pb.Job:

@@ -8,17 +8,16 @@ import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from fastapi import UploadFile
+from fastapi import Form, UploadFile
 
 from softgrip import datasets
 from softgrip.errors import InputError
 from softgrip.rpc.access import caller, on_behalf, require_role
 from softgrip.rpc.channel import calling
-from softgrip.v1.tuner_pb2 import UploadDatasetRequest
 from softgrip_console.peers import Peers
 
+MULTIPART = Form(media_type="multipart/form-data")
 MAX_TABLE_BYTES = 32 * 2**20  # for those read here, where each cell takes far more memory than disk
-_CHUNK_BYTES = 2**20
 _SEND_S = 300.0
 
 
@@ -59,5 +58,5 @@ async def send_dataset(peers: Peers, source: Path) -> str:
     else:
         await asyncio.to_thread(datasets.pack, source, archive)
     with archive.open("rb") as file, calling("the tuner service"):
-        chunks = (UploadDatasetRequest(chunk=c) for c in iter(lambda: file.read(_CHUNK_BYTES), b""))
+        chunks = datasets.chunks(file)
         return (await peers.tuner.UploadDataset(chunks, timeout=_SEND_S, metadata=on_behalf())).dataset_id

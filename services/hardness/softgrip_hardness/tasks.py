@@ -56,7 +56,7 @@ def read(path: Path, options: TableOptions, features: Sequence[str] = ()) -> Dat
 
 def train(task: Task) -> Model:
     """With a base, calibrate that instead."""
-    spec, source = task.spec, task.spec.credit or f"`{task.data.name}`."
+    spec, source = task.spec, task.credit
     if spec.base:
         stored = task.store.load("hardness", spec.base)
         base = HardnessModel.from_store(stored)
@@ -94,7 +94,7 @@ class HardnessObjective:
         if self._kind != "rbf":
             return tested
         trained = training.train_tuned(self._all, self._model(settings, seed), _risk(task), tested)
-        return publish(task.store, task.spec.name, trained, task.spec.credit or f"`{task.data.name}`.")
+        return publish(task.store, task.spec.name, trained, task.credit)
 
     def _model(self, settings: Settings, seed: int) -> Any:
         whole = {f.name: int(settings[f.name]) if f.integer else settings[f.name] for f in self.factors}

@@ -75,7 +75,7 @@ class ColourObjective:
         *features, response = self._titles
         card = (
             f"# Network `{self._task.spec.name}`\n\nPredicts {response} from {', '.join(features)}.\n\n"
-            f"## Data\n\n{len(learned)} rows of {self._task.spec.credit or f'`{self._task.data.name}`.'}\n\n"
+            f"## Data\n\n{len(learned)} rows of {self._task.credit}\n\n"
             f"## Scores\n\nOn {len(test)} rows that neither training nor search saw: RMSE "
             f"{metrics['test_rmse']:.4g}, against {metrics['test_rmse_of_the_mean']:.4g} for the mean.\n\n"
             "## Limits\n\nA row outside the ranges of the training rows gets no prediction.\n"

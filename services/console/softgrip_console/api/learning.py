@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Query, Response, UploadFile
+from fastapi import APIRouter, Query, Response, UploadFile
 from pydantic import Field
 
 from softgrip.errors import InputError
@@ -16,7 +16,7 @@ from softgrip_console.inspection_table import read_inspections
 from softgrip_console.messages import Asked, Name, Text, View
 from softgrip_console.peers import Peers, Reach, ask
 from softgrip_console.scores import Score, grouped, model_name, score
-from softgrip_console.uploads import MAX_TABLE_BYTES, scratch, send_dataset
+from softgrip_console.uploads import MAX_TABLE_BYTES, MULTIPART, scratch, send_dataset
 
 router = APIRouter(tags=["Learning"])
 
@@ -88,9 +88,7 @@ class Retrain(Fruit):
 
 
 @router.post("/inspections")
-async def import_inspections(
-    peers: Reach, form: Annotated[Import, Form(media_type="multipart/form-data")]
-) -> Imported:
+async def import_inspections(peers: Reach, form: Annotated[Import, MULTIPART]) -> Imported:
     """A table with `pick_id`, and a rupture force, a damage verdict or both. All of it is stored, or none."""
     async with scratch() as files:
         path = await files.keep(form.table, MAX_TABLE_BYTES)

@@ -9,10 +9,10 @@ from fastapi.responses import StreamingResponse
 from pydantic import AwareDatetime, Field
 
 from softgrip.errors import InputError, NotFoundError
-from softgrip.outcomes import REASON_NAMES, STATE_NAMES, reason_of, state_of
+from softgrip.outcomes import REASON_NAMES, STATE_NAMES, models_of, reason_of, state_of
 from softgrip.tables.grid import csv_text
 from softgrip.v1 import records_pb2 as pb
-from softgrip.v1.picker_pb2 import GetPickRequest, Pick
+from softgrip.v1.picker_pb2 import GetPickRequest
 from softgrip_console.explain import Step, explain
 from softgrip_console.messages import Asked, Name, View, fields
 from softgrip_console.peers import Reach, ask
@@ -162,7 +162,7 @@ async def get_pick(peers: Reach, pick_id: Name) -> Record:
         maturity=fields(pick.fruit)["maturity"],
         hold_min_n=pick.order.window.hold_min_n or None,
         why=explain(pick),
-        models=_models(pick),
+        models=models_of(pick),
         hold=Hold.of(pick.result) if pick.result.trace else None,
     )
 
@@ -177,10 +177,6 @@ async def get_frame(peers: Reach, pick_id: Name) -> Response:
         raise NotFoundError("the picture is no longer kept")
     jpeg = await peers.lab.drawing.run(lambda: peers.lab.annotated_jpeg(found.image, [found.pick.fruit]))
     return Response(jpeg, media_type="image/jpeg")
-
-
-def _models(pick: Pick) -> list[str]:
-    return [*pick.models, *filter(None, [pick.result.relaxation_model])]
 
 
 def _cells(pick: pb.PickSummary) -> list[object]:

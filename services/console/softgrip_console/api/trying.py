@@ -4,7 +4,7 @@ import asyncio
 import base64
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Form, UploadFile
+from fastapi import APIRouter, UploadFile
 from pydantic import Field
 
 from softgrip.crops import DEFAULT_CROP
@@ -13,11 +13,9 @@ from softgrip.v1 import picker_pb2 as pb
 from softgrip_console.explain import Step, explain
 from softgrip_console.messages import Asked, Name, Text, View, fields
 from softgrip_console.peers import Reach, ask
-from softgrip_console.uploads import MAX_TABLE_BYTES, scratch
+from softgrip_console.uploads import MAX_TABLE_BYTES, MULTIPART, scratch
 
 router = APIRouter(prefix="/try", tags=["Try it"])
-
-MULTIPART = Form(media_type="multipart/form-data")
 
 
 class Photo(Asked):

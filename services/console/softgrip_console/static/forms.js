@@ -26,6 +26,13 @@ export function select(label, name, options, chosen) {
 export const unit = (label, name, ...units) =>
   select(label, name, { "": "As the file says", ...Object.fromEntries(units.map((each) => [each, each])) });
 
+/** For an instrument's export. */
+export const exportUnits = () => [
+  unit("Time unit", "time_unit", "s", "ms", "min"),
+  unit("Force unit", "force_unit", "N", "mN", "kN", "gf", "kgf", "lbf"),
+  unit("Travel unit", "travel_unit", "mm", "um", "cm", "m", "in"),
+];
+
 export const fields = (...controls) => h("div.fields", controls);
 export const more = (...controls) => h("details", h("summary", "More options"), fields(controls));
 

@@ -1,7 +1,7 @@
 // The fields that say how to read an uploaded dataset, and the job that they start.
 
 import { post, upload } from "../api.js";
-import { text, tick, unit } from "../forms.js";
+import { exportUnits, text, tick } from "../forms.js";
 
 export const tableFields = () => [
   text("Columns", "columns", { placeholder: "hardness_n=Fmax", hint: "For unusual headers; separate with ;" }),
@@ -11,19 +11,17 @@ export const tableFields = () => [
 
 export const exportFields = () => [
   text("Specimen", "specimen", { hint: "The manifest's column to split by" }),
-  unit("Time unit", "time", "s", "ms", "min"),
-  unit("Force unit", "force", "N", "mN", "kN", "gf", "kgf", "lbf"),
-  unit("Travel unit", "travel", "mm", "um", "cm", "m", "in"),
+  ...exportUnits(),
 ];
 
-export async function startJob({ file, columns, group, skip_bad_rows, features, response, specimen, time, force, travel, budget, ...spec }) {
+export async function startJob({ file, columns, group, skip_bad_rows, features, response, specimen, time_unit, force_unit, travel_unit, budget, ...spec }) {
   const pairs = list(columns, ";").map((each) => list(each.replace("=", "\n"), "\n"));
   if (pairs.some((pair) => pair.length !== 2)) throw new Error("Write each of “Columns” as NAME_UNIT=HEADER, such as hardness_n=Fmax.");
   const job = await post("/jobs", {
     ...spec,
     ...(await upload("/datasets", { file })),
     table: { columns: Object.fromEntries(pairs), features: list(features, ","), group, response, skip_bad_rows },
-    exports: { specimen, units: { time, force, travel } },
+    exports: { specimen, units: { time: time_unit, force: force_unit, travel: travel_unit } },
     search: { budget },
   });
   location.hash = `#/job/${job.job_id}`;

@@ -2,7 +2,7 @@ import { session, upload } from "../api.js";
 import { band, chart, line, zip } from "../chart.js";
 import { h } from "../dom.js";
 import { fixed, newtons, precise, words } from "../format.js";
-import { fields, file, form, more, number, select, text, unit, when } from "../forms.js";
+import { exportUnits, fields, file, form, more, number, select, text, when } from "../forms.js";
 import { badge, card, choices, empty, figures, heading, message, table } from "../widgets.js";
 import { steps } from "./pick.js";
 
@@ -79,9 +79,7 @@ function exportForm(result) {
       more(
         number("Fruit's diameter, mm", "diameter_mm", { hint: "To fit moduli instead of forces" }),
         select("Crop", "crop", session.crops, "tomato"),
-        unit("Time unit", "time_unit", "s", "ms", "min"),
-        unit("Force unit", "force_unit", "N", "mN", "kN", "gf", "kgf", "lbf"),
-        unit("Travel unit", "travel_unit", "mm", "um", "cm", "m", "in"),
+        exportUnits(),
       ),
     ],
     result,
