@@ -3,6 +3,8 @@
 FROM python:3.11-slim AS wheel
 WORKDIR /source
 COPY pyproject.toml README.md ./
+COPY app app
+COPY sim sim
 COPY src src
 COPY services services
 RUN pip wheel --no-deps --wheel-dir /wheel .

@@ -16,7 +16,7 @@ import pytest
 import yaml
 from prometheus_client import REGISTRY
 
-import softgrip_app.worker  # noqa: F401  # importing these registers their metrics
+import softgrip_app.training.worker  # noqa: F401  # importing these registers their metrics
 import softgrip_gateway.relay  # noqa: F401
 import softgrip_picker.servicer  # noqa: F401
 from softgrip.bundle import Bundle

@@ -12,8 +12,8 @@ from softgrip.errors import InputError
 from softgrip.rpc.channel import calling, open_channel
 from softgrip.v1 import tuner_pb2 as pb
 from softgrip.v1.tuner_pb2_grpc import TunerServiceStub
-from softgrip_app import worker
-from softgrip_app.jobs import Tuner
+from softgrip_app.training import worker
+from softgrip_app.training.jobs import Tuner
 from softgrip_sim import rehydration
 from softgrip_sim.tomatoes import write_study
 from softgrip_tuner.jobs.ledger import Key, Ledger

@@ -66,7 +66,7 @@ def promote(
 ) -> None:
     """Put a version (default: the newest) to use, unless it is less safe or less accurate on DATA."""
     from softgrip.learning import Task
-    from softgrip_app.catalogue import CATALOGUE
+    from softgrip_app.training.catalogue import CATALOGUE
     from softgrip_tuner.promotion import review
 
     store = model_store()

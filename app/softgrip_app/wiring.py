@@ -127,14 +127,14 @@ class Assembly:
     def tuner(self, broker_url: str | None) -> Service:
         """Without a broker it runs the jobs itself, in a child process so that picking goes on."""
         from softgrip.store import ModelStore
-        from softgrip_app import jobs
-        from softgrip_app.catalogue import CATALOGUE
+        from softgrip_app.training import jobs
+        from softgrip_app.training.catalogue import CATALOGUE
         from softgrip_tuner.servicer import TunerServicer
 
         ledger = self.stack.enter_context(jobs.open_runner(self.settings)).ledger
         store = ModelStore(self.settings.models)
         if broker_url:
-            from softgrip_app import worker
+            from softgrip_app.training import worker
 
             return TunerServicer(
                 ledger, CATALOGUE, store, functools.partial(worker.announce, worker.celery_app(broker_url))

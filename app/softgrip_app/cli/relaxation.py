@@ -203,7 +203,7 @@ def pretrain(
     as_json: Json = False,
 ) -> None:
     """Train a forecaster from nothing on simulated materials, as the shipped one was."""
-    from softgrip_app.catalogue import simulated_curves
+    from softgrip_app.training.catalogue import simulated_curves
     from softgrip_relaxation.forecast import recipes
 
     with progress("Training") as step:

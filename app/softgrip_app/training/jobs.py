@@ -16,7 +16,7 @@ from softgrip.settings import Settings, load_settings
 from softgrip.store import ModelStore
 from softgrip.v1 import tuner_pb2 as pb
 from softgrip.v1.tuner_pb2_grpc import TunerServiceStub
-from softgrip_app.catalogue import CATALOGUE
+from softgrip_app.training.catalogue import CATALOGUE
 from softgrip_tuner.jobs.ledger import Ledger
 from softgrip_tuner.jobs.runner import Runner
 

@@ -27,7 +27,7 @@ Address = Annotated[str | None, typer.Option("--tuner", metavar="HOST:PORT")]
 
 def run_job(spec: pb.JobSpec, data: Path, tuner: str | None) -> dict[str, Any]:
     """Run a job to its end. Gives its scores, its model, and a note on whether that is in use."""
-    from softgrip_app import jobs
+    from softgrip_app.training import jobs
 
     with progress(spec.kind.capitalize()) as report:
         if tuner:
@@ -76,8 +76,8 @@ def worker(
 ) -> None:
     """Run training and trials from the queue, one at a time."""
     from softgrip.rpc.probes import Probes, serving_probes
-    from softgrip_app.jobs import open_runner
-    from softgrip_app.worker import work
+    from softgrip_app.training.jobs import open_runner
+    from softgrip_app.training.worker import work
 
     settings = load_settings()
     if not (url := broker or reveal(settings.broker_url)):
@@ -89,7 +89,7 @@ def worker(
 
 
 def _client(address: str | None) -> Any:
-    from softgrip_app.jobs import Tuner
+    from softgrip_app.training.jobs import Tuner
 
     settings = load_settings()
     return contextlib.closing(Tuner(address or settings.tuner_address or settings.picker_address))
