@@ -14,7 +14,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from softgrip.store import ModelStore
+from softgrip.models.store import ModelStore
 from softgrip_relaxation.forecast import measured, recipes
 from softgrip_relaxation.forecast.forecaster import FILE, Follower, Forecaster
 from softgrip_relaxation.forecast.measured import SCORED_AT_S, SEEN_S, MeasuredCurve

@@ -6,7 +6,7 @@ import common
 
 import numpy as np
 
-from softgrip.store import ModelStore
+from softgrip.models.store import ModelStore
 from softgrip_hardness import chimp, rbf
 from softgrip_hardness.model import HardnessModel
 from softgrip_hardness.surface import gaussians

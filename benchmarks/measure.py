@@ -7,8 +7,8 @@ import common
 import cv2
 import numpy as np
 
-from softgrip.frames import MATURITIES
-from softgrip.store import ModelStore
+from softgrip.formats.frames import MATURITIES
+from softgrip.models.store import ModelStore
 from softgrip.v1 import vision_pb2 as pb
 from softgrip_app.rendered import frame_of
 from softgrip_sim.scene import random_scene

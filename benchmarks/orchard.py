@@ -10,8 +10,8 @@ import numpy as np
 
 from softgrip.crops import load_crop
 from softgrip.grippers import Move, load_profile
+from softgrip.models.store import ModelStore
 from softgrip.settings import load_settings
-from softgrip.store import ModelStore
 from softgrip.v1 import command_pb2 as pb
 from softgrip.v1.vision_pb2 import Size
 from softgrip_gateway.controller import Controller

@@ -15,8 +15,8 @@ import optuna
 import torch
 from sklearn.datasets import load_diabetes
 
-from softgrip.learning import Task
-from softgrip.store import ModelStore
+from softgrip.models.learning import Task
+from softgrip.models.store import ModelStore
 from softgrip.v1.tuner_pb2 import JobSpec, Search, TableOptions
 from softgrip_hardness.tasks import HardnessObjective
 from softgrip_sim import rehydration

@@ -10,7 +10,7 @@ import psutil
 from PIL import Image
 
 from softgrip import Client
-from softgrip.store import ModelStore
+from softgrip.models.store import ModelStore
 from softgrip.v1 import vision_pb2 as pb
 from softgrip_sim.scene import random_scene
 from softgrip_vision.detector import Detector, finest_zoom

@@ -3,8 +3,8 @@
 import uuid
 from datetime import UTC, datetime
 
+from softgrip.models.store import SHIPPED
 from softgrip.outcomes import reason_of, state_of
-from softgrip.store import SHIPPED
 from softgrip.v1.picker_pb2 import Pick
 
 HARDNESS = f"hardness/blueberry@{(SHIPPED / 'hardness/blueberry/ACTIVE').read_text().strip()}"

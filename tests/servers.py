@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psycopg
 
-from softgrip.credentials import Credentials
+from softgrip.auth.credentials import Credentials
 from softgrip.db import open_database
 from softgrip.settings import Settings
 from tests.support import ROOT, Daemon, RedisServer, free_port, tool, wait_for

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from softgrip.crops import crop_files, load_crop
+from softgrip.models.store import ModelStore
 from softgrip.settings import Settings
-from softgrip.store import ModelStore
 from softgrip_console.peers import Lab
 from softgrip_relaxation.forecast.forecaster import DEFAULT_MODEL, Forecaster
 from softgrip_relaxation.lab.examine import examine

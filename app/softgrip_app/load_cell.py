@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from softgrip.errors import InputError
-from softgrip.tables.columns import Table
-from softgrip.tables.units import UNITS
+from softgrip.formats.tables.columns import Table
+from softgrip.formats.tables.units import UNITS
 
 
 def read_readings(path: Path) -> list[tuple[float, float]]:

@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import grpc
 
-from softgrip.cancelling import insist
-from softgrip.files import read_bytes
+from softgrip.formats.files import read_bytes
 from softgrip.grippers import Gripper, load_profile
 from softgrip.link import Link
 from softgrip.link.memory import MemoryLink
 from softgrip.link.redis_streams import RedisLink
+from softgrip.loops import WarnOnce, cancel_until_done
 from softgrip.names import require_name
-from softgrip.outage import Outage
 from softgrip.rpc.channel import open_async_channel
 from softgrip.rpc.probes import Probes
 from softgrip.rpc.server import Security, Server, Service
@@ -32,7 +31,7 @@ from softgrip_sim.rig import Rig
 if TYPE_CHECKING:
     import sqlalchemy
 
-    from softgrip.credentials import Credentials
+    from softgrip.auth.credentials import Credentials
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +68,7 @@ class Assembly:
         """With a certificate it speaks TLS, and lets in only the holders of credentials."""
         if not (tls := self.settings.tls):
             return Server(host, port)
-        from softgrip.credentials import Credentials
+        from softgrip.auth.credentials import Credentials
 
         credentials = self._credentials = Credentials(self._engine)
         credentials.refresh()
@@ -78,7 +77,7 @@ class Assembly:
 
     def model_service(self, name: str) -> Service:
         """Each is imported only when asked for, so a process carries no more than it serves."""
-        from softgrip.store import ModelStore
+        from softgrip.models.store import ModelStore
 
         settings, store = self.settings, ModelStore(self.settings.models)
         if name == "vision":
@@ -98,7 +97,7 @@ class Assembly:
         self, link: Link, vision: str, hardness: str, only: Collection[str] = (), resident: str | None = None
     ) -> Service:
         """With `only`, it serves just those robots, and leaves the rest of a fleet alone."""
-        from softgrip.blobs import Blobs
+        from softgrip.models.blobs import Blobs
         from softgrip_picker.fleet import Fleet
         from softgrip_picker.frames import Frames
         from softgrip_picker.planner import Planner
@@ -126,7 +125,7 @@ class Assembly:
 
     def tuner(self, broker_url: str | None) -> Service:
         """Without a broker it runs the jobs itself, in a child process so that picking goes on."""
-        from softgrip.store import ModelStore
+        from softgrip.models.store import ModelStore
         from softgrip_app.training import jobs
         from softgrip_app.training.catalogue import CATALOGUE
         from softgrip_tuner.servicer import TunerServicer
@@ -205,7 +204,7 @@ class Assembly:
         self._tasks.append(task := asyncio.create_task(work))
 
         async def end() -> None:
-            insist(task)
+            cancel_until_done(task)
             await asyncio.wait([task])
 
         self.stack.push_async_callback(end)
@@ -213,7 +212,7 @@ class Assembly:
 
 async def _admit_robots(link: RedisLink, credentials: "Credentials") -> None:
     """Keep Redis's users in step with the database, also after Redis has lost them."""
-    outage = Outage(log, "robots' Redis users are not up to date: %s")
+    outage = WarnOnce(log, "robots' Redis users are not up to date: %s")
     while True:
         robots = {h.redis_user: (h.name, h.redis_sha256) for h in credentials.holders if h.role == "robot"}
         with outage.tolerated():

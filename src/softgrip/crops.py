@@ -7,7 +7,7 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from softgrip.errors import InputError
-from softgrip.files import read_text
+from softgrip.formats.files import read_text
 from softgrip.names import require_name
 
 DEFAULT_CROP = "blueberry"

@@ -6,9 +6,9 @@ from pathlib import Path
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from softgrip.bundle import Bundle
+from softgrip.auth.bundle import Bundle
 from softgrip.errors import InputError
-from softgrip.files import read_text
+from softgrip.formats.files import read_text
 
 LOOPBACK = "127.0.0.1"
 PORTS = {

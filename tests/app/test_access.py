@@ -16,10 +16,10 @@ from google.protobuf.descriptor_pool import Default
 from playwright.sync_api import expect
 
 from softgrip import Client, load_frame
-from softgrip.credentials import Credentials
+from softgrip.auth.access import ROLES
+from softgrip.auth.credentials import Credentials
 from softgrip.errors import ForbiddenError, SoftgripError
 from softgrip.outcomes import state_name
-from softgrip.rpc.access import ROLES
 from softgrip.rpc.channel import open_channel
 from softgrip.settings import reveal
 from softgrip.v1 import (  # noqa: F401  # importing registers their services

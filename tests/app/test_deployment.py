@@ -19,7 +19,7 @@ from prometheus_client import REGISTRY
 import softgrip_app.training.worker  # noqa: F401  # importing these registers their metrics
 import softgrip_gateway.relay  # noqa: F401
 import softgrip_picker.servicer  # noqa: F401
-from softgrip.bundle import Bundle
+from softgrip.auth.bundle import Bundle
 from softgrip_app.wiring import SERVICES
 from tests.servers import make_secrets
 from tests.support import (

@@ -4,13 +4,13 @@ import cv2
 import numpy as np
 import pytest
 
-from softgrip.calibration import read_camera
 from softgrip.errors import InputError
-from softgrip.files import read_bytes
-from softgrip.tables.grid import write_csv
-from softgrip.tables.numbers import decimal_marks, to_numbers
-from softgrip.tables.units import parse_heading
-from softgrip.yolo import read_boxes
+from softgrip.formats.camera import read_camera
+from softgrip.formats.files import read_bytes
+from softgrip.formats.tables.grid import write_csv
+from softgrip.formats.tables.numbers import decimal_marks, to_numbers
+from softgrip.formats.tables.units import parse_heading
+from softgrip.formats.yolo import read_boxes
 
 ROS = """image_width: 640
 image_height: 480

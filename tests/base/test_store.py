@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 from moto.server import ThreadedMotoServer
 
-from softgrip import datasets, serving
 from softgrip.errors import InputError, SoftgripError, UnavailableError
-from softgrip.serving import LoadedModels
-from softgrip.store import SHIPPED, ModelStore
+from softgrip.models import datasets, loaded
+from softgrip.models.loaded import LoadedModels
+from softgrip.models.store import SHIPPED, ModelStore
 from tests.support import BERRIES
 
 
 @pytest.fixture(params=["folder", "s3"])
 def store(request, home, monkeypatch):
-    monkeypatch.setattr(serving, "FRESH_S", 0)
+    monkeypatch.setattr(loaded, "FRESH_S", 0)
     if request.param == "folder":
         yield ModelStore(home)
         return

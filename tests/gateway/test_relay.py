@@ -3,9 +3,9 @@ import contextlib
 
 import pytest
 
-from softgrip.cancelling import insist
 from softgrip.grippers import load_profile
 from softgrip.link.memory import MemoryLink
+from softgrip.loops import cancel_until_done
 from softgrip.v1 import command_pb2 as pb
 from softgrip_gateway.gateway import Gateway
 from softgrip_gateway.journal import Journal
@@ -32,6 +32,6 @@ async def test_the_relay_ends_even_if_a_call_swallows_its_cancellation(tmp_path,
                 await listening.wait()
                 await link.post("robot", pb.Command(command_id="c"))
             await stuck.wait()
-        insist(task)
+        cancel_until_done(task)
         await asyncio.wait([task], timeout=30)
         assert task.cancelled()

@@ -7,10 +7,10 @@ import psycopg
 import pytest
 
 from softgrip import load_frame
-from softgrip.blobs import Blobs
-from softgrip.credentials import Credentials
+from softgrip.auth.credentials import Credentials
 from softgrip.grippers import load_profile
 from softgrip.link.memory import MemoryLink
+from softgrip.models.blobs import Blobs
 from softgrip.rpc.server import Server
 from softgrip.settings import load_settings
 from softgrip.v1 import picker_pb2 as pb

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import torch
 
+from softgrip.models.store import ModelStore
 from softgrip.rpc.channel import open_async_channel
 from softgrip.rpc.server import Server
-from softgrip.store import ModelStore
 from softgrip.v1.common_pb2 import Sample
 from softgrip.v1.relaxation_pb2 import ForecastOptions, ForecastRequest
 from softgrip.v1.relaxation_pb2_grpc import RelaxationServiceStub

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from softgrip.errors import InputError
-from softgrip.learning import Task
-from softgrip.store import ModelStore
+from softgrip.models.learning import Task
+from softgrip.models.store import ModelStore
 from softgrip.v1.tuner_pb2 import Factor, JobSpec, Search
 from softgrip_hardness.tasks import HardnessObjective
 from softgrip_sim import rehydration

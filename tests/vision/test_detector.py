@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 
 from softgrip.errors import InputError
-from softgrip.store import ModelStore
+from softgrip.models.store import ModelStore
 from softgrip_sim.scene import random_berry, render
 from softgrip_vision.boxes import Detections, iou
 from softgrip_vision.detector import Detector

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from softgrip.errors import InputError
-from softgrip.frames import MATURITIES
-from softgrip.store import ModelStore
+from softgrip.formats.frames import MATURITIES
+from softgrip.models.store import ModelStore
 from softgrip.v1 import vision_pb2 as pb
 from softgrip.v1.common_pb2 import REASON_UNKNOWN_SCALE
 from softgrip_app.rendered import frame_of

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from softgrip.crops import DEFAULT_CROP
-from softgrip.frames import load_frame
+from softgrip.formats.frames import load_frame
 
 Crop = Annotated[str, typer.Option(help="blueberry, tomato, or a file in SOFTGRIP_HOME/crops.")]
 Detector = Annotated[str, typer.Option(help="A detector that you trained.")]

@@ -14,7 +14,7 @@ from softgrip_app.cli.output import Json, model_store, show
 from softgrip_app.cli.relaxation import Specimen
 
 if TYPE_CHECKING:
-    from softgrip.store import ModelStore
+    from softgrip.models.store import ModelStore
 
 app = typer.Typer(help="The versions of each model, and which is in use.", no_args_is_help=True)
 
@@ -24,7 +24,7 @@ Ref = Annotated[str, typer.Argument(help="KIND/NAME, or KIND/NAME@VERSION.")]
 @app.command("list")
 def list_models(as_json: Json = False) -> None:
     """Every version, oldest first."""
-    from softgrip.store import KINDS
+    from softgrip.models.store import KINDS
 
     store = model_store()
     rows = [
@@ -65,7 +65,7 @@ def promote(
     as_json: Json = False,
 ) -> None:
     """Put a version (default: the newest) to use, unless it is less safe or less accurate on DATA."""
-    from softgrip.learning import Task
+    from softgrip.models.learning import Task
     from softgrip_app.training.catalogue import CATALOGUE
     from softgrip_tuner.promotion import review
 
@@ -96,7 +96,7 @@ def rollback(ref: Annotated[str, typer.Argument(help="KIND/NAME.")], as_json: Js
 
 def _split(store: "ModelStore", ref: str) -> tuple[str, str]:
     """The kind can be left out where the name leaves no doubt."""
-    from softgrip.store import KINDS, split_ref
+    from softgrip.models.store import KINDS, split_ref
 
     kinds = [] if "/" in ref else [each for each in KINDS if ref.partition("@")[0] in store.names(each)]
     return (kinds[0], ref) if len(kinds) == 1 else split_ref(ref)

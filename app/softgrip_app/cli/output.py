@@ -18,7 +18,7 @@ from softgrip.settings import load_settings
 from softgrip_app.tables import Section
 
 if TYPE_CHECKING:
-    from softgrip.store import ModelStore
+    from softgrip.models.store import ModelStore
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Report = Annotated[Path | None, typer.Option(help="Also write an HTML report here.", dir_okay=False)]
@@ -86,6 +86,6 @@ def numbers(option: str, text: str, count: int | None = None) -> list[float]:
 
 
 def model_store() -> "ModelStore":
-    from softgrip.store import ModelStore
+    from softgrip.models.store import ModelStore
 
     return ModelStore(load_settings().models)

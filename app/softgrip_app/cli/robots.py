@@ -8,15 +8,15 @@ from urllib.parse import urlsplit
 
 import typer
 
-from softgrip.bundle import Bundle
+from softgrip.auth.access import Role
+from softgrip.auth.bundle import Bundle
 from softgrip.errors import InputError
-from softgrip.rpc.access import Role
 from softgrip.settings import is_loopback, load_settings
 from softgrip_app import tables
 from softgrip_app.cli.output import Json, note, show
 
 if TYPE_CHECKING:
-    from softgrip.credentials import Credentials
+    from softgrip.auth.credentials import Credentials
 
 app = typer.Typer(help="Issue and revoke credentials, for robots and for people.", no_args_is_help=True)
 top = typer.Typer()
@@ -94,7 +94,7 @@ def migrate() -> None:
 
 @contextlib.contextmanager
 def _credentials() -> Iterator["Credentials"]:
-    from softgrip.credentials import Credentials
+    from softgrip.auth.credentials import Credentials
     from softgrip.db import open_database
 
     engine = open_database(load_settings().database)

@@ -31,7 +31,7 @@ def design(
     """Write a face-centred central composite design to fill in, in a random order."""
     import numpy as np
 
-    from softgrip.tables.grid import write_csv
+    from softgrip.formats.tables.grid import write_csv
     from softgrip_tuner.rsm.design import central_composite
     from softgrip_tuner.rsm.space import Space, parse_factor
 
@@ -82,7 +82,7 @@ def analyse(
     """Fit a response surface to a table of runs, give its ANOVA, and find its optimum."""
     import numpy as np
 
-    from softgrip.tables.columns import Table
+    from softgrip.formats.tables.columns import Table
     from softgrip_tuner.rsm import analysis
     from softgrip_tuner.rsm.space import Space
     from softgrip_tuner.rsm.terms import parse

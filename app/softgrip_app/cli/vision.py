@@ -7,9 +7,9 @@ import typer
 
 from softgrip.crops import DEFAULT_CROP, load_crop
 from softgrip.errors import InputError
-from softgrip.frames import load_frame
+from softgrip.formats.frames import load_frame
+from softgrip.formats.tables.units import slug
 from softgrip.settings import load_settings
-from softgrip.tables.units import slug
 from softgrip.v1.tuner_pb2 import JobSpec
 from softgrip.v1.vision_pb2 import Frame
 from softgrip_app import tables
@@ -126,7 +126,7 @@ def change(
     as_json: Json = False,
 ) -> None:
     """The colour difference ΔE94 of each sample from a reference."""
-    from softgrip.tables.grid import write_csv
+    from softgrip.formats.tables.grid import write_csv
     from softgrip_vision import change as colour_change
     from softgrip_vision.eye import Eye
 

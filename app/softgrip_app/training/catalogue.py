@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from softgrip.errors import require_between
-from softgrip.learning import Objective, Standing, Task
-from softgrip.store import Model
+from softgrip.models.learning import Objective, Standing, Task
+from softgrip.models.store import Model
 from softgrip_tuner.jobs.runner import Catalogue
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from fastapi import HTTPException
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from softgrip.auth.access import Caller, caller
 from softgrip.errors import ForbiddenError, OverloadedError, SoftgripError, UnauthenticatedError
-from softgrip.rpc.access import Caller, caller
 from softgrip.rpc.channel import calling
 from softgrip.settings import is_loopback
 from softgrip.v1.picker_pb2 import IdentifyRequest

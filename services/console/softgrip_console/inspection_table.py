@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from softgrip.errors import InputError, refuse_lines
-from softgrip.inspected import MAX_INSPECTIONS
-from softgrip.tables.columns import Table
-from softgrip.tables.units import UNITS, slug
+from softgrip.formats.inspections import MAX_INSPECTIONS
+from softgrip.formats.tables.columns import Table
+from softgrip.formats.tables.units import UNITS, slug
 from softgrip.v1.records_pb2 import InspectedPick, Inspection
 
 _FORCE = {"hardness", "rupture_force", "rupture", "burst_force", "peak_force", "max_force", "fmax", "force"}

@@ -9,8 +9,8 @@ import grpc
 from fastapi import Depends, Request
 from google.protobuf.message import Message
 
+from softgrip.auth.access import on_behalf
 from softgrip.rpc import MAX_DEADLINE_S
-from softgrip.rpc.access import on_behalf
 from softgrip.rpc.channel import calling
 from softgrip.rpc.workers import Workers
 from softgrip.v1.picker_pb2_grpc import PickerServiceStub

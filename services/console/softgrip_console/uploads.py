@@ -10,9 +10,9 @@ from pathlib import Path
 
 from fastapi import Form, UploadFile
 
-from softgrip import datasets
+from softgrip.auth.access import caller, on_behalf, require_role
 from softgrip.errors import InputError
-from softgrip.rpc.access import caller, on_behalf, require_role
+from softgrip.models import datasets
 from softgrip.rpc.channel import calling
 from softgrip_console.peers import Peers
 

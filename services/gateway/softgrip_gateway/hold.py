@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import grpc
 
-from softgrip.cancelling import insist
 from softgrip.grippers import Gripper, GripperError
+from softgrip.loops import cancel_until_done
 from softgrip.outcomes import Refusal
 from softgrip.v1.command_pb2 import PICK_STATE_GRIPPING, Command
 from softgrip.v1.common_pb2 import REASON_GRIPPER_FAULT
@@ -47,7 +47,7 @@ class Hold:
                 await asyncio.sleep(tick_ends_s - clock())
         finally:
             if streaming:
-                insist(streaming)
+                cancel_until_done(streaming)
 
     async def tick(self) -> None:
         """A command calls this too, so that it does not wait for the loop to come round."""

@@ -8,10 +8,9 @@ from collections.abc import AsyncIterator
 
 from prometheus_client import Gauge
 
-from softgrip.cancelling import insist
 from softgrip.errors import UnavailableError
 from softgrip.link import Link
-from softgrip.outage import Outage
+from softgrip.loops import WarnOnce, cancel_until_done
 from softgrip.v1.command_pb2 import Command
 from softgrip_gateway.gateway import Gateway
 
@@ -35,11 +34,11 @@ async def relay(gateway: Gateway, link: Link, listening: asyncio.Event) -> None:
                 tasks.add(group.create_task(_answer(gateway, link, command)))
         finally:
             for task in tasks:  # the group would ask only once, and then wait for ever
-                insist(task)
+                cancel_until_done(task)
 
 
 async def _commands(robot_id: str, link: Link, listening: asyncio.Event) -> AsyncIterator[Command]:
-    outage = Outage(log, "%s; no commands until it is back")
+    outage = WarnOnce(log, "%s; no commands until it is back")
     while True:
         with outage.tolerated():
             commands = await link.listen(robot_id)  # what was sent meanwhile is never run

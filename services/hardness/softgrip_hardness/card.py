@@ -1,6 +1,6 @@
 """Publishes a hardness model with a card that says what it can be trusted for."""
 
-from softgrip.store import Model, ModelStore
+from softgrip.models.store import Model, ModelStore
 from softgrip_hardness.model import SAFETY_FACTOR
 from softgrip_hardness.train import Trained
 

@@ -9,7 +9,7 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from softgrip.errors import InputError
-from softgrip.store import Model
+from softgrip.models.store import Model
 from softgrip.v1.common_pb2 import REASON_MALFORMED, REASON_UNLIKE_TRAINING_DATA
 from softgrip.v1.hardness_pb2 import Prediction
 from softgrip_hardness.chimp import Floats

@@ -8,8 +8,8 @@ import numpy as np
 
 from softgrip.crops import DEFAULT_CROP
 from softgrip.errors import InputError
-from softgrip.serving import LoadedModels
-from softgrip.store import ModelStore
+from softgrip.models.loaded import LoadedModels
+from softgrip.models.store import ModelStore
 from softgrip.v1 import hardness_pb2_grpc
 from softgrip.v1.hardness_pb2 import PredictRequest, PredictResponse, Specimen
 from softgrip_hardness.model import HardnessModel

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from softgrip.errors import InputError
-from softgrip.learning import Settings, Standing, Task
-from softgrip.store import Model
+from softgrip.models.learning import Settings, Standing, Task
+from softgrip.models.store import Model
 from softgrip.v1.tuner_pb2 import Factor, TableOptions
 from softgrip_hardness import train as training
 from softgrip_hardness.bound import DEFAULT_RISK

@@ -67,7 +67,7 @@ def train_tuned(data: Dataset, network: RBFNetwork, risk: float, tested: dict[st
 
 
 def calibrate(base: HardnessModel, data: Dataset, risk: float = DEFAULT_RISK) -> Trained:
-    """Keep the base's shape; move its level freely, and its slopes as far as the rows insist."""
+    """Keep the base's shape; move its level freely, and its slopes as far as the rows cancel_until_done."""
     if data.names != base.features:
         raise InputError(f"the base model uses {', '.join(base.features)}")
     surface = base.surface

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softgrip.errors import InputError, refuse_lines
-from softgrip.learning import fingerprint
+from softgrip.models.learning import fingerprint
 from softgrip_hardness.chimp import Floats
 from softgrip_hardness.table import TARGET, FruitTable
 

@@ -5,8 +5,8 @@ import contextlib
 import logging
 from datetime import UTC, datetime, timedelta
 
-from softgrip.blobs import Blobs
 from softgrip.errors import UnavailableError
+from softgrip.models.blobs import Blobs
 from softgrip.v1.vision_pb2 import Image
 
 log = logging.getLogger(__name__)

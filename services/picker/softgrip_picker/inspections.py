@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from softgrip.db import reading, upsert
 from softgrip.db.schema import inspections, picks
 from softgrip.errors import InputError, refuse_lines, require_between
-from softgrip.inspected import MAX_INSPECTIONS, cultivar_name
+from softgrip.formats.inspections import MAX_INSPECTIONS, cultivar_name
 from softgrip.names import is_name, require_name
 from softgrip.v1 import command_pb2 as states
 from softgrip.v1 import common_pb2 as why

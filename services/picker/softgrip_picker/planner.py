@@ -7,11 +7,11 @@ from pathlib import Path
 
 import grpc
 
+from softgrip.auth.access import on_behalf
 from softgrip.crops import Crop, load_crop
 from softgrip.errors import InputError, require_between
 from softgrip.grippers import load_profile
 from softgrip.outcomes import Refusal
-from softgrip.rpc.access import on_behalf
 from softgrip.rpc.channel import calling
 from softgrip.v1 import common_pb2 as why
 from softgrip.v1.command_pb2 import PICK_STATE_PLANNED, GatewayStatus

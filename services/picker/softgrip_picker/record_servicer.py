@@ -8,7 +8,7 @@ from typing import TypeVar
 import grpc
 import sqlalchemy as sa
 
-from softgrip.rpc.access import caller, require_own
+from softgrip.auth.access import caller, require_own
 from softgrip.v1 import records_pb2 as pb
 from softgrip.v1 import records_pb2_grpc
 from softgrip_picker import history, inspections

@@ -5,7 +5,7 @@ import logging
 
 from softgrip.errors import UnavailableError
 from softgrip.link import Link
-from softgrip.outage import Outage
+from softgrip.loops import WarnOnce
 from softgrip.v1.command_pb2 import Command, Event, Events, Stamp
 from softgrip_picker.fleet import Fleet
 from softgrip_picker.records import Records
@@ -22,7 +22,7 @@ async def record_events(link: Link, records: Records, fleet: Fleet, *, visiting:
 
     A picker that is only `visiting` a robot leaves the events of other databases' picks with it.
     """
-    outage = Outage(log, "events are waiting to be recorded: %s")
+    outage = WarnOnce(log, "events are waiting to be recorded: %s")
     while True:
         with outage.tolerated():
             deliveries = await link.events(fleet.robots, _WAIT_S)

@@ -9,12 +9,12 @@ import sqlalchemy as sa
 from google.protobuf.json_format import MessageToDict, ParseDict
 from prometheus_client import Counter
 
+from softgrip.auth.access import require_own
 from softgrip.db import reading, upsert
 from softgrip.db.schema import events, picks
 from softgrip.errors import NotFoundError
 from softgrip.names import is_name, require_name
 from softgrip.outcomes import Refusal, is_final, reason_name, state_name
-from softgrip.rpc.access import require_own
 from softgrip.v1 import command_pb2 as pb
 from softgrip.v1 import common_pb2 as why
 from softgrip.v1.picker_pb2 import Pick

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 
 import grpc
 
+from softgrip.auth.access import caller, require_own
 from softgrip.errors import InputError, RefusedError, UnavailableError, require_between
 from softgrip.link import Link, SilentError, silent_gateway
 from softgrip.names import require_name
 from softgrip.outcomes import Refusal, reason_name, state_name
-from softgrip.rpc.access import caller, require_own
 from softgrip.v1 import picker_pb2 as pb
 from softgrip.v1 import picker_pb2_grpc
 from softgrip.v1.command_pb2 import (

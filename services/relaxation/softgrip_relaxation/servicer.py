@@ -9,9 +9,9 @@ import grpc
 
 from softgrip.crops import load_crop
 from softgrip.errors import InputError, OverloadedError, require_between
+from softgrip.models.loaded import LoadedModels
+from softgrip.models.store import ModelStore
 from softgrip.names import require_name
-from softgrip.serving import LoadedModels
-from softgrip.store import ModelStore
 from softgrip.v1 import relaxation_pb2_grpc
 from softgrip.v1.relaxation_pb2 import ForecastOptions, ForecastRequest, ForecastResponse
 from softgrip_relaxation import hertz

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from softgrip.errors import InputError
-from softgrip.learning import Settings, Standing, Task
-from softgrip.store import Model
+from softgrip.models.learning import Settings, Standing, Task
+from softgrip.models.store import Model
 from softgrip.v1.tuner_pb2 import Factor
 from softgrip_relaxation.forecast import recipes
 from softgrip_relaxation.forecast.forecaster import DEFAULT_MODEL, FILE, Forecaster

@@ -7,10 +7,10 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from softgrip.errors import InputError
-from softgrip.learning import Settings, Standing, Task, fingerprint
-from softgrip.store import Model
-from softgrip.tables.columns import Table
-from softgrip.tables.units import slug
+from softgrip.formats.tables.columns import Table
+from softgrip.formats.tables.units import slug
+from softgrip.models.learning import Settings, Standing, Task, fingerprint
+from softgrip.models.store import Model
 from softgrip.v1.tuner_pb2 import Factor
 from softgrip_tuner import perceptron
 from softgrip_tuner.perceptron import Floats, Weights

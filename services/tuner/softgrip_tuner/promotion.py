@@ -1,8 +1,8 @@
 """Whether a version may replace the one in use."""
 
 from softgrip.errors import InputError
-from softgrip.learning import Judge, Task, objection
-from softgrip.store import Model
+from softgrip.models.learning import Judge, Task, objection
+from softgrip.models.store import Model
 from softgrip.v1.tuner_pb2 import Comparison, JobResult
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import grpc
 import numpy as np
 
-from softgrip import datasets
 from softgrip.errors import InputError, RefusedError
+from softgrip.models import datasets
+from softgrip.models.store import KINDS, ModelStore, split_ref
 from softgrip.rpc.workers import Workers
-from softgrip.store import KINDS, ModelStore, split_ref
 from softgrip.v1 import tuner_pb2 as pb
 from softgrip.v1 import tuner_pb2_grpc
 from softgrip_tuner.jobs.ledger import Key, Ledger

@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 
 from softgrip.errors import InputError, require_between
-from softgrip.files import read_bytes
-from softgrip.frames import load_frame
-from softgrip.tables.columns import Table
-from softgrip.tables.numbers import is_number
+from softgrip.formats.files import read_bytes
+from softgrip.formats.frames import load_frame
+from softgrip.formats.tables.columns import Table
+from softgrip.formats.tables.numbers import is_number
 from softgrip_vision import colour
 from softgrip_vision.boxes import Floats
 from softgrip_vision.eye import Eye

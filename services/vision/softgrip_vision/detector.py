@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from scipy.special import expit, softmax
 
-from softgrip.onnx_session import open_session
+from softgrip.models.onnx_session import open_session
 from softgrip_vision.boxes import Detections, area, intersection, iou
 from softgrip_vision.images import Rgb
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from softgrip.crops import Crop, load_crop
 from softgrip.errors import InputError, require_between
-from softgrip.frames import MATURITIES
-from softgrip.serving import LoadedModels
-from softgrip.store import ModelStore
+from softgrip.formats.frames import MATURITIES
+from softgrip.models.loaded import LoadedModels
+from softgrip.models.store import ModelStore
 from softgrip.v1 import vision_pb2 as pb
 from softgrip_vision.boxes import Detections, from_centres
 from softgrip_vision.detector import DEFAULT_MIN_SCORE, MAX_FRUIT, Detector

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from softgrip.crops import Crop
 from softgrip.errors import InputError, require_between
-from softgrip.frames import MATURITIES
+from softgrip.formats.frames import MATURITIES
 from softgrip.outcomes import Refusal
 from softgrip.v1 import vision_pb2 as pb
 from softgrip.v1.common_pb2 import REASON_UNKNOWN_SCALE

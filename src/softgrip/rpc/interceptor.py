@@ -10,6 +10,7 @@ from typing import Any
 import grpc
 from prometheus_client import Counter, Gauge, Histogram
 
+from softgrip.auth import access
 from softgrip.errors import (
     ForbiddenError,
     InputError,
@@ -20,7 +21,6 @@ from softgrip.errors import (
     UnauthenticatedError,
     UnavailableError,
 )
-from softgrip.rpc import access
 
 Context = grpc.aio.ServicerContext[Any, Any]
 

@@ -8,9 +8,9 @@ from fastapi import APIRouter, UploadFile
 from google.protobuf.json_format import ParseDict
 from pydantic import Field
 
+from softgrip.auth.access import on_behalf
 from softgrip.errors import RefusedError
 from softgrip.rpc import MAX_DEADLINE_S
-from softgrip.rpc.access import on_behalf
 from softgrip.rpc.channel import calling
 from softgrip.v1 import tuner_pb2 as pb
 from softgrip_console.messages import Asked, Name, Ref, Text, View

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Query, Response, UploadFile
 from pydantic import Field
 
 from softgrip.errors import InputError
-from softgrip.inspected import MAX_INSPECTIONS, cultivar_name
-from softgrip.tables.grid import csv_text
+from softgrip.formats.inspections import MAX_INSPECTIONS, cultivar_name
+from softgrip.formats.tables.grid import csv_text
 from softgrip.v1 import records_pb2 as pb
 from softgrip.v1.tuner_pb2 import JobSpec
 from softgrip_console.api.jobs import Job, submit

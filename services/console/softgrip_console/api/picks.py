@@ -9,8 +9,8 @@ from fastapi.responses import StreamingResponse
 from pydantic import AwareDatetime, Field
 
 from softgrip.errors import InputError, NotFoundError
+from softgrip.formats.tables.grid import csv_text
 from softgrip.outcomes import REASON_NAMES, STATE_NAMES, models_of, reason_of, state_of
-from softgrip.tables.grid import csv_text
 from softgrip.v1 import records_pb2 as pb
 from softgrip.v1.picker_pb2 import GetPickRequest
 from softgrip_console.explain import Step, explain

@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter
 
+from softgrip.auth.access import ROLES, caller
 from softgrip.grippers import profile_names
 from softgrip.outcomes import REASON_NAMES, STATE_NAMES
-from softgrip.rpc.access import ROLES, caller
 from softgrip_console.messages import View
 from softgrip_console.peers import Reach
 

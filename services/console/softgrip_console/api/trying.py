@@ -8,7 +8,7 @@ from fastapi import APIRouter, UploadFile
 from pydantic import Field
 
 from softgrip.crops import DEFAULT_CROP
-from softgrip.frames import load_frame
+from softgrip.formats.frames import load_frame
 from softgrip.v1 import picker_pb2 as pb
 from softgrip_console.explain import Step, explain
 from softgrip_console.messages import Asked, Name, Text, View, fields

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from softgrip.errors import InputError
-from softgrip.onnx_session import open_session
-from softgrip.store import Model
+from softgrip.models.onnx_session import open_session
+from softgrip.models.store import Model
 from softgrip_relaxation.forecast.outlook import Outlook
 from softgrip_relaxation.forecast.tracker import MAX_BIN_S, Step, Tracker
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from softgrip.errors import InputError
-from softgrip.learning import fingerprint
+from softgrip.models.learning import fingerprint
 from softgrip_relaxation.forecast.forecaster import Forecaster
 from softgrip_relaxation.lab.recording import Floats, Recording
 

@@ -5,7 +5,7 @@ import torch
 from onnx import numpy_helper
 from torch import Tensor, nn
 
-from softgrip.onnx_export import export_onnx
+from softgrip.models.onnx_export import export_onnx
 from softgrip_relaxation.forecast.forecaster import HIDDEN
 from softgrip_relaxation.forecast.outlook import KNOTS_S
 from softgrip_relaxation.forecast.tracker import FEATURES

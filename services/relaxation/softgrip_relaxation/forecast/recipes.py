@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from softgrip.learning import Task
-from softgrip.store import Model, ModelStore
+from softgrip.models.learning import Task
+from softgrip.models.store import Model, ModelStore
 from softgrip_relaxation.forecast import network as networks
 from softgrip_relaxation.forecast.forecaster import FILE
 from softgrip_relaxation.forecast.measured import MeasuredCurve, score_intervals

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from softgrip.errors import InputError
-from softgrip.tables.grid import Grid, read_grids
-from softgrip.tables.header import OVERFLOW, candidates
-from softgrip.tables.numbers import decimal_marks, to_numbers
-from softgrip.tables.units import UNITS, Heading, slug
+from softgrip.formats.tables.grid import Grid, read_grids
+from softgrip.formats.tables.header import OVERFLOW, candidates
+from softgrip.formats.tables.numbers import decimal_marks, to_numbers
+from softgrip.formats.tables.units import UNITS, Heading, slug
 from softgrip_relaxation.lab.recording import Floats, Recording, tidy
 
 # For each role, its unit and the names that it goes by, the most trusted first.

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from softgrip.errors import InputError
-from softgrip.tables.columns import Table
+from softgrip.formats.tables.columns import Table
 from softgrip_relaxation.lab.exports import read_export
 from softgrip_relaxation.lab.recording import Recording
 

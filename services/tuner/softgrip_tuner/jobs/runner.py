@@ -12,11 +12,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from softgrip import datasets
 from softgrip.errors import InputError, SoftgripError, UnavailableError
-from softgrip.learning import Judge, Objective, Standing, Task, Trainer
+from softgrip.models import datasets
+from softgrip.models.learning import Judge, Objective, Standing, Task, Trainer
+from softgrip.models.store import Model, ModelStore, split_ref
 from softgrip.names import require_name
-from softgrip.store import Model, ModelStore, split_ref
 from softgrip.v1 import tuner_pb2 as pb
 from softgrip_tuner.jobs.ledger import MAX_ATTEMPTS, Claim, Key, Ledger
 from softgrip_tuner.promotion import review

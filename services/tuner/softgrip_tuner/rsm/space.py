@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from softgrip.errors import InputError
-from softgrip.learning import Settings
+from softgrip.models.learning import Settings
 from softgrip.v1.tuner_pb2 import Factor
 
 Floats = NDArray[np.float64]

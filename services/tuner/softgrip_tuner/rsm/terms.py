@@ -6,7 +6,7 @@ from itertools import combinations, combinations_with_replacement
 import numpy as np
 
 from softgrip.errors import InputError
-from softgrip.tables.units import slug
+from softgrip.formats.tables.units import slug
 from softgrip_tuner.rsm.space import Floats
 
 Term = tuple[int, ...]

@@ -10,8 +10,8 @@ import numpy as np
 import yaml
 
 from softgrip.errors import InputError
-from softgrip.files import read_bytes, read_text
-from softgrip.yolo import read_boxes
+from softgrip.formats.files import read_bytes, read_text
+from softgrip.formats.yolo import read_boxes
 from softgrip_vision.boxes import Detections, from_centres
 from softgrip_vision.images import Rgb, decode_rgb
 

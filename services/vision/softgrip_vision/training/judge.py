@@ -1,8 +1,8 @@
 """A new detector against the one in use."""
 
 from softgrip.errors import InputError
-from softgrip.learning import Standing, Task
-from softgrip.store import Model
+from softgrip.models.learning import Standing, Task
+from softgrip.models.store import Model
 from softgrip_vision.detector import Detector
 from softgrip_vision.training.dataset import load_splits
 from softgrip_vision.training.evaluate import evaluate

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from softgrip.onnx_export import export_onnx
+from softgrip.models.onnx_export import export_onnx
 from softgrip_vision.detector import STRIDE_PX
 
 BACKBONE = "timm/resnet18.a1_in1k"

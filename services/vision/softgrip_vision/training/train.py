@@ -5,8 +5,8 @@ from typing import Any
 
 from softgrip.crops import load_crop
 from softgrip.errors import InputError
-from softgrip.learning import Task, fingerprint
-from softgrip.store import Model
+from softgrip.models.learning import Task, fingerprint
+from softgrip.models.store import Model
 from softgrip.v1.tuner_pb2 import JobSpec
 from softgrip_vision.detector import DEFAULT_MIN_SCORE, Detector
 from softgrip_vision.training import network as networks

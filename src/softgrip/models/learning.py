@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from softgrip.store import Model, ModelStore
+from softgrip.models.store import Model, ModelStore
 from softgrip.v1.tuner_pb2 import Factor, JobSpec
 
 Settings = Mapping[str, float]

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from softgrip.errors import InputError
-from softgrip.files import read_text
+from softgrip.formats.files import read_text
 
 
 class Bundle(BaseModel):

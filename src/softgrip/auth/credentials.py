@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from softgrip.auth.access import Caller, Role
 from softgrip.db import reading
 from softgrip.db.schema import credentials, robots
 from softgrip.errors import InputError
+from softgrip.loops import WarnOnce
 from softgrip.names import require_name
-from softgrip.outage import Outage
-from softgrip.rpc.access import Caller, Role
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class Credentials:
 
     async def follow(self) -> None:
         """Runs until cancelled. While the database is away the last list holds, so Stop still works."""
-        outage = Outage(log, "credentials cannot be added or revoked for now: %s")
+        outage = WarnOnce(log, "credentials cannot be added or revoked for now: %s")
         while True:
             await asyncio.sleep(REFRESH_S)
             with outage.tolerated():

@@ -15,11 +15,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from softgrip.blobs import Blobs
 from softgrip.errors import InputError, NotFoundError, SoftgripError
+from softgrip.models.blobs import Blobs
 from softgrip.names import require_name
 
-SHIPPED = Path(__file__).parent / "shipped"
+SHIPPED = Path(__file__).parents[1] / "shipped"
 KINDS = ("vision", "hardness", "relaxation", "colour")
 
 _SEEN = "seen.txt"

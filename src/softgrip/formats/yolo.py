@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from softgrip.errors import InputError
-from softgrip.files import read_text
+from softgrip.formats.files import read_text
 
 
 class YoloBox(NamedTuple):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from softgrip.store import Model, ModelStore
+from softgrip.models.store import Model, ModelStore
 
 log = logging.getLogger(__name__)
 

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softgrip.errors import InputError
-from softgrip.tables.grid import read_grids
-from softgrip.tables.header import OVERFLOW, Header, candidates
-from softgrip.tables.numbers import decimal_marks, is_number, to_numbers
-from softgrip.tables.units import slug
+from softgrip.formats.tables.grid import read_grids
+from softgrip.formats.tables.header import OVERFLOW, Header, candidates
+from softgrip.formats.tables.numbers import decimal_marks, is_number, to_numbers
+from softgrip.formats.tables.units import slug
 
 
 @dataclass(frozen=True)

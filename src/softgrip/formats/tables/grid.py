@@ -12,7 +12,7 @@ from xml.etree.ElementTree import ParseError
 import openpyxl
 
 from softgrip.errors import InputError
-from softgrip.files import read_bytes, read_text
+from softgrip.formats.files import read_bytes, read_text
 
 MAX_BYTES = 128 * 2**20
 MAX_ROWS = 2_000_000

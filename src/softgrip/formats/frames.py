@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from softgrip.calibration import read_camera
 from softgrip.errors import InputError
-from softgrip.files import read_bytes
+from softgrip.formats.camera import read_camera
+from softgrip.formats.files import read_bytes
+from softgrip.formats.yolo import read_boxes
 from softgrip.v1 import vision_pb2 as pb
-from softgrip.yolo import read_boxes
 
 MATURITIES = (pb.MATURITY_IMMATURE, pb.MATURITY_SEMI_MATURE, pb.MATURITY_MATURE)
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from softgrip.tables.grid import Grid
-from softgrip.tables.numbers import is_number
-from softgrip.tables.units import Heading, is_unit, parse_heading, slug
+from softgrip.formats.tables.grid import Grid
+from softgrip.formats.tables.numbers import is_number
+from softgrip.formats.tables.units import Heading, is_unit, parse_heading, slug
 
 HEADER_WITHIN = 200  # rows
 OVERFLOW = "more numbers than the header has names; is a comma a decimal?"

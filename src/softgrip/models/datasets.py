@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from softgrip.blobs import Blobs
 from softgrip.errors import InputError
+from softgrip.models.blobs import Blobs
 from softgrip.v1.tuner_pb2 import UploadDatasetRequest
 
 MAX_BYTES = 2 * 2**30

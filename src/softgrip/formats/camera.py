@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from softgrip.errors import InputError
-from softgrip.files import read_text
+from softgrip.formats.files import read_text
 from softgrip.v1.vision_pb2 import Camera
 
 # A calibration file's name for each thing, then a CameraInfo message's.

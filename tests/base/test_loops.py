@@ -3,11 +3,11 @@ import logging
 import pytest
 
 from softgrip.errors import InputError, UnavailableError
-from softgrip.outage import Outage
+from softgrip.loops import WarnOnce
 
 
 def test_each_outage_warns_once_and_no_other_error_is_swallowed(caplog):
-    outage = Outage(logging.getLogger("test"), "away: %s")
+    outage = WarnOnce(logging.getLogger("test"), "away: %s")
     for cause in ("first", "again", None, "second"):
         with outage.tolerated():
             if cause:

@@ -1,0 +1,1 @@
+"""Credentials, the bundles that carry them, and what each role may do."""

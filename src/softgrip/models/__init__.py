@@ -1,0 +1,1 @@
+"""Models and datasets: how they are stored, trained on, exported and loaded."""
