@@ -14,9 +14,9 @@ from softgrip.models.store import ModelStore
 from softgrip.settings import load_settings
 from softgrip.v1 import command_pb2 as pb
 from softgrip.v1.vision_pb2 import Size
-from softgrip_gateway.controller import Controller
+from softgrip_gateway.control.controller import Controller
+from softgrip_gateway.control.squeeze import AHEAD_S, Forecast
 from softgrip_gateway.hold import TICK_S
-from softgrip_gateway.squeeze import AHEAD_S, Forecast
 from softgrip_hardness.model import HardnessModel
 from softgrip_picker.window import plan_grip
 from softgrip_relaxation.forecast.forecaster import Follower, Forecaster

@@ -119,7 +119,7 @@ class Assembly:
         return PickerServicer(planner, link, records, fleet, frames)
 
     def records(self) -> Service:
-        from softgrip_picker.record_servicer import RecordServicer
+        from softgrip_records.servicer import RecordServicer
 
         return RecordServicer(self._engine)
 

@@ -6,9 +6,9 @@ import pytest
 
 from softgrip.errors import InputError, SoftgripError
 from softgrip.v1 import command_pb2 as pb
+from softgrip_gateway.control.squeeze import AHEAD_S, Forecast
+from softgrip_gateway.control.trace import MAX_SAMPLES
 from softgrip_gateway.journal import Journal
-from softgrip_gateway.squeeze import AHEAD_S, Forecast
-from softgrip_gateway.trace import MAX_SAMPLES
 from softgrip_picker.recorder import void_grip
 from tests.gateway.bench import Bench, order, outcome
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from softgrip.v1 import command_pb2 as pb
-from softgrip_gateway.squeeze import AHEAD_S, Forecast
+from softgrip_gateway.control.squeeze import AHEAD_S, Forecast
 from tests.gateway.bench import Bench, order
 
 CEILING_N = 9.0

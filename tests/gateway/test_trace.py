@@ -1,6 +1,6 @@
 from softgrip.v1.command_pb2 import PICK_STATE_HOLDING, PICK_STATE_PICKED, PickResult
 from softgrip.v1.relaxation_pb2 import ForecastResponse
-from softgrip_gateway.trace import MAX_OUTLOOKS, Outlooks
+from softgrip_gateway.control.trace import MAX_OUTLOOKS, Outlooks
 
 
 def test_the_first_forecast_after_each_squeeze_is_kept_within_a_bound_until_the_pick_ends():

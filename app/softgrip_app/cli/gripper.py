@@ -15,9 +15,9 @@ from softgrip.settings import load_settings
 from softgrip_app import tables
 from softgrip_app.cli.output import Json, show
 from softgrip_app.wiring import open_gripper
+from softgrip_gateway.control.sensor import noise_of
 from softgrip_gateway.drivers import parse_address
 from softgrip_gateway.drivers.calibration import ForceTable
-from softgrip_gateway.sensor import noise_of
 
 if TYPE_CHECKING:
     from softgrip_gateway.drivers.dh import PGE

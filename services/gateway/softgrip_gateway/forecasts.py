@@ -9,9 +9,9 @@ import grpc
 from softgrip.v1.common_pb2 import Sample
 from softgrip.v1.relaxation_pb2 import ForecastOptions, ForecastRequest, ForecastResponse
 from softgrip.v1.relaxation_pb2_grpc import RelaxationServiceStub
-from softgrip_gateway.controller import Controller
-from softgrip_gateway.squeeze import AHEAD_S, Forecast
-from softgrip_gateway.trace import Outlooks
+from softgrip_gateway.control.controller import Controller
+from softgrip_gateway.control.squeeze import AHEAD_S, Forecast
+from softgrip_gateway.control.trace import Outlooks
 
 log = logging.getLogger(__name__)
 

@@ -11,10 +11,10 @@ from softgrip.grippers import Gripper, GripperError
 from softgrip.outcomes import Refusal, state_name
 from softgrip.v1 import command_pb2 as pb
 from softgrip.v1 import common_pb2 as why
+from softgrip_gateway.control.sensor import Zero
 from softgrip_gateway.guard import Guard
 from softgrip_gateway.hold import Hold
 from softgrip_gateway.journal import Journal
-from softgrip_gateway.sensor import Zero
 
 log = logging.getLogger(__name__)
 

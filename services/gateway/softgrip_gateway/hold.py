@@ -11,7 +11,7 @@ from softgrip.loops import cancel_until_done
 from softgrip.outcomes import Refusal
 from softgrip.v1.command_pb2 import PICK_STATE_GRIPPING, Command
 from softgrip.v1.common_pb2 import REASON_GRIPPER_FAULT
-from softgrip_gateway.controller import Controller
+from softgrip_gateway.control.controller import Controller
 from softgrip_gateway.forecasts import Forecasts
 from softgrip_gateway.guard import Guard
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from softgrip.errors import InputError, SoftgripError
 from softgrip.v1.command_pb2 import Command, Event, PickResult, Reply
-from softgrip_gateway.sensor import Zero
+from softgrip_gateway.control.sensor import Zero
 
 FORMAT_VERSION = 1
 _KEPT_PICKS = 5000  # far more than fit in the 60 s for which a command can be valid

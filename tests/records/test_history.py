@@ -11,8 +11,8 @@ from softgrip.db import open_database, reading
 from softgrip.db.schema import picks
 from softgrip.outcomes import reason_name, reason_of, state_name, state_of
 from softgrip.v1.records_pb2 import ListPicksRequest
-from softgrip_picker.history import count_picks, list_picks
 from softgrip_picker.records import Records
+from softgrip_records.history import count_picks, list_picks
 from tests.picks import a_pick
 
 NOW = datetime.now(UTC)

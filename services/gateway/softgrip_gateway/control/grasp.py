@@ -5,11 +5,11 @@ import math
 
 from softgrip.v1 import command_pb2 as pb
 from softgrip.v1 import common_pb2 as why
-from softgrip_gateway import squeeze
-from softgrip_gateway.fingers import Failure, Fingers, Script
+from softgrip_gateway.control import squeeze
+from softgrip_gateway.control.fingers import Failure, Fingers, Script
+from softgrip_gateway.control.sensor import FINE_N
+from softgrip_gateway.control.squeeze import Forecast
 from softgrip_gateway.guard import MAX_STEP_MM
-from softgrip_gateway.sensor import FINE_N
-from softgrip_gateway.squeeze import Forecast
 
 _CONTACT_N = 0.3
 _MIN_STEP_MM = 0.1

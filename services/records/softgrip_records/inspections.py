@@ -15,7 +15,7 @@ from softgrip.names import is_name, require_name
 from softgrip.v1 import command_pb2 as states
 from softgrip.v1 import common_pb2 as why
 from softgrip.v1 import records_pb2 as pb
-from softgrip_picker.history import FINDINGS, WITH_FINDINGS, findings, summarise
+from softgrip_records.history import FINDINGS, WITH_FINDINGS, findings, summarise
 
 _BATCH = 500
 _MAX_FORCE_N = 1000.0

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from softgrip.auth.access import caller, require_own
 from softgrip.v1 import records_pb2 as pb
 from softgrip.v1 import records_pb2_grpc
-from softgrip_picker import history, inspections
+from softgrip_records import history, inspections
 
 T = TypeVar("T")
 

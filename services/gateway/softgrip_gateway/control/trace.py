@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from softgrip.v1.command_pb2 import PICK_STATE_HOLDING, PickResult
 from softgrip.v1.relaxation_pb2 import ForecastResponse
-from softgrip_gateway.squeeze import AHEAD_S
+from softgrip_gateway.control.squeeze import AHEAD_S
 
 MAX_SAMPLES = 1200
 MAX_OUTLOOKS = 40

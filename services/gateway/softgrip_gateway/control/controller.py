@@ -7,10 +7,10 @@ from softgrip.grippers import Move, Reading
 from softgrip.outcomes import Refusal, is_final
 from softgrip.v1 import command_pb2 as pb
 from softgrip.v1 import common_pb2 as why
-from softgrip_gateway.fingers import Failure, Script
-from softgrip_gateway.grasp import Grasp
-from softgrip_gateway.sensor import Zero
-from softgrip_gateway.trace import Trace
+from softgrip_gateway.control.fingers import Failure, Script
+from softgrip_gateway.control.grasp import Grasp
+from softgrip_gateway.control.sensor import Zero
+from softgrip_gateway.control.trace import Trace
 
 GRIP_TIMEOUT_S = 18.0
 

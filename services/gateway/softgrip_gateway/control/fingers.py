@@ -11,7 +11,7 @@ from softgrip.grippers import Move, Reading
 from softgrip.outcomes import Refusal
 from softgrip.v1 import command_pb2 as pb
 from softgrip.v1 import common_pb2 as why
-from softgrip_gateway.sensor import FINE_N, Forces, Sensor, noise_of
+from softgrip_gateway.control.sensor import FINE_N, Forces, Sensor, noise_of
 
 T = TypeVar("T")
 Script = Generator[Move | None, None, T]

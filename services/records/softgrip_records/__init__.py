@@ -1,0 +1,1 @@
+"""The records of picks and inspections."""
