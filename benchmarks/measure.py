@@ -15,8 +15,8 @@ from softgrip_sim.scene import random_scene
 from softgrip_vision import colour
 from softgrip_vision.boxes import iou
 from softgrip_vision.change import Colorimeter
-from softgrip_vision.eye import Eye
 from softgrip_vision.images import depth_of
+from softgrip_vision.pipeline import VisionPipeline
 
 
 def rows_of(path):
@@ -41,13 +41,13 @@ def errors(rows):
     }
 
 
-def berries(eye, count):
+def berries(pipeline, count):
     """With the shipped detector's own boxes. Berries in the frame and over half visible count."""
     rng, diameters, thicknesses, total = np.random.default_rng(11), [], [], 0
     for _ in range(count):
         scene = random_scene(rng, per_cluster=5)
         frame = frame_of(scene, rng)
-        fruits = [fruit for fruit in eye.look(frame).fruits if fruit.HasField("size")]
+        fruits = [fruit for fruit in pipeline.measure(frame).fruits if fruit.HasField("size")]
         overlap = iou(scene.boxes_px, np.reshape([fruit.box_px for fruit in fruits], (-1, 4)))
         inside = (scene.boxes_px > 0).all(axis=1) & (scene.boxes_px[:, 2:] < [640, 480]).all(axis=1)
         for i in np.flatnonzero(inside & (scene.visible_share > 0.5)):
@@ -69,7 +69,7 @@ def berries(eye, count):
     }
 
 
-def apples(eye):
+def apples(pipeline):
     folder, found = common.REFERENCE / "images" / "apple-rgbd-kinect", []
     camera = pb.Camera(width_px=1920, height_px=1080, fx_px=1040, fy_px=1040, cx_px=957.72, cy_px=550.79)
     for path in sorted((folder / "images").iterdir()):
@@ -88,7 +88,7 @@ def apples(eye):
                 height=y1 - y0,
             )
         depth_mm = depth_of(depth, (1080, 1920))
-        for row, fruit in zip(rows, eye.look(frame).fruits, strict=True):
+        for row, fruit in zip(rows, pipeline.measure(frame).fruits, strict=True):
             longer_mm = max(float(row["diameter_mm"]), float(row["height_mm"]))
             found.append(
                 (
@@ -101,12 +101,12 @@ def apples(eye):
     return {"sightings": len(found), **errors(found)}
 
 
-def tomatoes(eye):
+def tomatoes(pipeline):
     folder = common.REFERENCE / "images" / "tomato-caliper-colorimeter"
     rows, labs, scores = rows_of(folder / "fruit.csv"), [], {}
     for row in rows:
         path = folder / "images" / row["image"]
-        labs.append(Colorimeter(eye, None, "d65-2").read(str(path)))
+        labs.append(Colorimeter(pipeline, None, "d65-2").read(str(path)))
         frame, pixels = (
             pb.Frame(image=pb.Image(encoded=path.read_bytes()), crop="tomato"),
             cv2.imread(str(path)),
@@ -115,7 +115,7 @@ def tomatoes(eye):
         frame.boxes.boxes.add(
             maturity=MATURITIES[2], centre_x=x + w / 2, centre_y=y + h / 2, width=w, height=h
         )
-        scores.setdefault(row["stage"], []).append(eye.look(frame).fruits[0].maturity_score)
+        scores.setdefault(row["stage"], []).append(pipeline.measure(frame).fruits[0].maturity_score)
     true = [[float(row[key]) for row in rows] for key in "Lab"]
     return {
         "correlation_l_a_b": [np.corrcoef(a, b)[0, 1] for a, b in zip(true, np.transpose(labs), strict=True)],
@@ -131,11 +131,15 @@ def differences():
 
 
 def measure(options):
-    eye = Eye(ModelStore(options.home))
-    result = {"simulated_berries": berries(eye, 15 if options.quick else 150)}
+    pipeline = VisionPipeline(ModelStore(options.home))
+    result = {"simulated_berries": berries(pipeline, 15 if options.quick else 150)}
     if not common.REFERENCE:
         return result | {"real": common.SKIPPED}
-    return result | {"real_apples": apples(eye), "real_tomatoes": tomatoes(eye), "delta_e94": differences()}
+    return result | {
+        "real_apples": apples(pipeline),
+        "real_tomatoes": tomatoes(pipeline),
+        "delta_e94": differences(),
+    }
 
 
 if __name__ == "__main__":

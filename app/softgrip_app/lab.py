@@ -7,7 +7,7 @@ from typing import Any
 from softgrip.crops import crop_files, load_crop
 from softgrip.models.store import ModelStore
 from softgrip.settings import Settings
-from softgrip_console.peers import Lab
+from softgrip_console.backends import Lab
 from softgrip_relaxation.forecast.forecaster import DEFAULT_MODEL, Forecaster
 from softgrip_relaxation.lab.examine import examine
 from softgrip_relaxation.lab.exports import read_export

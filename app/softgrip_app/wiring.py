@@ -81,10 +81,10 @@ class Assembly:
 
         settings, store = self.settings, ModelStore(self.settings.models)
         if name == "vision":
-            from softgrip_vision.eye import Eye
+            from softgrip_vision.pipeline import VisionPipeline
             from softgrip_vision.servicer import VisionServicer
 
-            return VisionServicer(Eye(store, settings.home), settings.vision_workers)
+            return VisionServicer(VisionPipeline(store, settings.home), settings.vision_workers)
         if name == "hardness":
             from softgrip_hardness.servicer import HardnessServicer
 
@@ -145,12 +145,14 @@ class Assembly:
         """Gives its URL. With `probes`, it serves those too."""
         from softgrip_app.lab import lab
         from softgrip_console.app import build
-        from softgrip_console.peers import Peers
+        from softgrip_console.backends import Backends
         from softgrip_console.server import serving
 
         anonymous = self.settings.model_copy(update={"token": None})  # it acts only for whoever signs in
-        peers = Peers(self._channel(picker, anonymous), self._channel(tuner, anonymous), lab(self.settings))
-        app = build(peers, credentials=anonymous.calls_over_tls, probes=probes)
+        backends = Backends(
+            self._channel(picker, anonymous), self._channel(tuner, anonymous), lab(self.settings)
+        )
+        app = build(backends, credentials=anonymous.calls_over_tls, probes=probes)
         return await self.stack.enter_async_context(serving(app, host, port, self.settings.tls))
 
     async def gateway(

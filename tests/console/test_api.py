@@ -16,7 +16,7 @@ from PIL import Image
 from softgrip.rpc.server import Server
 from softgrip.settings import load_settings
 from softgrip_app.wiring import assembling
-from softgrip_console.door import MAX_JSON_BYTES, MAX_UPLOAD_BYTES, MAX_UPLOADS
+from softgrip_console.middleware import MAX_JSON_BYTES, MAX_UPLOAD_BYTES, MAX_UPLOADS
 from tests.picks import HARDNESS, a_pick
 from tests.support import BERRIES, berry_scene, save_scene, wait_for
 
@@ -227,7 +227,7 @@ def test_an_archive_as_a_mac_makes_it_trains_like_its_table(served):
 
 
 async def test_stalled_uploads_never_block_a_stop_and_give_their_places_back(monkeypatch):
-    monkeypatch.setattr("softgrip_console.door._SILENCE_S", 5)
+    monkeypatch.setattr("softgrip_console.middleware._SILENCE_S", 5)
     async with assembling(load_settings()) as parts:
         server = Server()
         picker = parts.picker(await parts.link(None), server.address, server.address)

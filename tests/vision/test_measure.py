@@ -12,7 +12,7 @@ from softgrip.v1 import vision_pb2 as pb
 from softgrip.v1.common_pb2 import REASON_UNKNOWN_SCALE
 from softgrip_app.rendered import frame_of
 from softgrip_sim.scene import Berry, random_scene, render, sensed_depth
-from softgrip_vision.eye import Eye
+from softgrip_vision.pipeline import VisionPipeline
 from tests.support import berry_scene
 
 SIZE = np.array([640, 480])
@@ -20,7 +20,7 @@ SIZE = np.array([640, 480])
 
 @pytest.fixture
 def look(home):
-    return lambda frame: list(Eye(ModelStore(home)).look(frame).fruits)
+    return lambda frame: list(VisionPipeline(ModelStore(home)).measure(frame).fruits)
 
 
 def raw(pixels, encoding, **more):

@@ -33,9 +33,9 @@ def measure(
     as_json: Json = False,
 ) -> None:
     """Find each fruit in a frame, with its ripeness, colour and size."""
-    from softgrip_vision.eye import Eye
+    from softgrip_vision.pipeline import VisionPipeline
 
-    seen = Eye(model_store(), load_settings().home).look(frame)
+    seen = VisionPipeline(model_store(), load_settings().home).measure(frame)
     if annotate:
         from softgrip_vision.annotate import save_annotated
 
@@ -55,13 +55,13 @@ def detect(
     as_json: Json = False,
 ) -> None:
     """Find the fruit in many photos, without sizes."""
-    from softgrip_vision.eye import Eye
+    from softgrip_vision.pipeline import VisionPipeline
 
-    eye = Eye(model_store(), load_settings().home)
+    pipeline = VisionPipeline(model_store(), load_settings().home)
     results: list[dict[str, Any]] = []
     for image in images:
         try:
-            seen = eye.look(load_frame(image, crop=crop, detector=detector, min_score=min_score))
+            seen = pipeline.measure(load_frame(image, crop=crop, detector=detector, min_score=min_score))
         except InputError as error:
             raise InputError(f"{image}: {error}") from error
         for fruit in seen.fruits:
@@ -103,11 +103,11 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a detector on labelled photos, with the COCO evaluator."""
-    from softgrip_vision.eye import Eye
+    from softgrip_vision.pipeline import VisionPipeline
     from softgrip_vision.training import evaluate as scoring
     from softgrip_vision.training.dataset import load_splits
 
-    model, network = Eye(model_store()).detector(detector, load_crop(crop, load_settings().home))
+    model, network = VisionPipeline(model_store()).detector(detector, load_crop(crop, load_settings().home))
     photos = load_splits(dataset)[split]
     if not any(len(photo.truth) for photo in photos):
         raise InputError(f"{dataset} has no labelled photos in its {split} split")
@@ -128,10 +128,10 @@ def change(
     """The colour difference ΔE94 of each sample from a reference."""
     from softgrip.formats.tables.grid import write_csv
     from softgrip_vision import change as colour_change
-    from softgrip_vision.eye import Eye
+    from softgrip_vision.pipeline import VisionPipeline
 
-    eye = Eye(model_store(), load_settings().home)
-    colorimeter = colour_change.Colorimeter(eye, crop, white)
+    pipeline = VisionPipeline(model_store(), load_settings().home)
+    colorimeter = colour_change.Colorimeter(pipeline, crop, white)
     origin, rows = colorimeter.compare(reference, samples)
     if settings:
         rows = colour_change.join(rows, settings)

@@ -1,4 +1,4 @@
-"""Puts the routes, the pages and the door together."""
+"""Puts the routes, the pages and the middleware together."""
 
 from importlib.metadata import version
 from pathlib import Path
@@ -14,13 +14,13 @@ from softgrip.errors import SoftgripError
 from softgrip.rpc.probes import Probes
 from softgrip_console import problems
 from softgrip_console.api import fleet, jobs, learning, models, picks, session, trying
-from softgrip_console.door import API, DESCRIPTION, Door
-from softgrip_console.peers import Peers
+from softgrip_console.backends import Backends
+from softgrip_console.middleware import API, DESCRIPTION, RequestMiddleware
 
 _STATIC = Path(__file__).parent / "static"
 
 
-def build(peers: Peers, *, credentials: bool, probes: Probes | None = None) -> FastAPI:
+def build(backends: Backends, *, credentials: bool, probes: Probes | None = None) -> FastAPI:
     """With `probes`, it also serves /metrics, /live and /ready."""
     app = FastAPI(
         title="softgrip",
@@ -31,12 +31,12 @@ def build(peers: Peers, *, credentials: bool, probes: Probes | None = None) -> F
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.peers = peers
-    app.add_middleware(Door, peers=peers, credentials=credentials)
+    app.state.backends = backends
+    app.add_middleware(RequestMiddleware, backends=backends, credentials=credentials)
     for kind in (SoftgripError, RequestValidationError, Exception):
         app.add_exception_handler(kind, problems.answer)
     app.add_exception_handler(405, problems.wrong_method)
-    # The door checks the token; this only describes it.
+    # The middleware checks the token; this only describes it.
     bearer = HTTPBearer(description="The token in a bundle.", auto_error=False)
     for part in (session, fleet, picks, trying, models, jobs, learning):
         app.include_router(

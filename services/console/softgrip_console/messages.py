@@ -15,7 +15,7 @@ Ref = Annotated[str, Field(pattern=f"^[a-z]+/{NAME}@{NAME}$", description="KIND/
 Text = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 
 
-class Asked(BaseModel):
+class RequestModel(BaseModel):
     """A misspelt field is refused, not ignored."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)

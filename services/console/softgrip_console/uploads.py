@@ -14,7 +14,7 @@ from softgrip.auth.access import caller, on_behalf, require_role
 from softgrip.errors import InputError
 from softgrip.models import datasets
 from softgrip.rpc.channel import calling
-from softgrip_console.peers import Peers
+from softgrip_console.backends import Backends
 
 MULTIPART = Form(media_type="multipart/form-data")
 MAX_TABLE_BYTES = 32 * 2**20  # for those read here, where each cell takes far more memory than disk
@@ -49,7 +49,7 @@ async def scratch() -> AsyncIterator[Scratch]:
             raise InputError(re.sub(rf"{re.escape(folder)}/\w+/", "", str(error))) from None
 
 
-async def send_dataset(peers: Peers, source: Path) -> str:
+async def send_dataset(backends: Backends, source: Path) -> str:
     """A table, or a zip archive of a folder. Gives its id."""
     require_role(caller.get(), "TunerService/UploadDataset")
     archive = source.with_name(f"{source.name}.zip")
@@ -59,4 +59,4 @@ async def send_dataset(peers: Peers, source: Path) -> str:
         await asyncio.to_thread(datasets.pack, source, archive)
     with archive.open("rb") as file, calling("the tuner service"):
         chunks = datasets.chunks(file)
-        return (await peers.tuner.UploadDataset(chunks, timeout=_SEND_S, metadata=on_behalf())).dataset_id
+        return (await backends.tuner.UploadDataset(chunks, timeout=_SEND_S, metadata=on_behalf())).dataset_id

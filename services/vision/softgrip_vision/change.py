@@ -15,8 +15,8 @@ from softgrip.formats.tables.columns import Table
 from softgrip.formats.tables.numbers import is_number
 from softgrip_vision import colour
 from softgrip_vision.boxes import Floats
-from softgrip_vision.eye import Eye
 from softgrip_vision.images import Rgb, decode_rgb
+from softgrip_vision.pipeline import VisionPipeline
 
 Row = dict[str, Any]
 
@@ -27,8 +27,8 @@ _MIN_CONTRAST = 6.0  # in Lab units, between a piece and the ground
 class Colorimeter:
     """With a crop it averages the fruit that the detector finds; without, whatever is not ground."""
 
-    def __init__(self, eye: Eye, crop: str | None, white: str) -> None:
-        self._eye, self._crop, self._white = eye, crop, white
+    def __init__(self, pipeline: VisionPipeline, crop: str | None, white: str) -> None:
+        self._pipeline, self._crop, self._white = pipeline, crop, white
 
     def compare(self, reference: str, samples: Sequence[str]) -> tuple[list[float], list[Row]]:
         origin, rows = self.read(reference), []
@@ -47,7 +47,7 @@ class Colorimeter:
             return lab
         if self._crop is None:
             lab = _pieces(decode_rgb(read_bytes(Path(source)), source), source)
-        elif fruits := self._eye.look(load_frame(source, crop=self._crop)).fruits:
+        elif fruits := self._pipeline.measure(load_frame(source, crop=self._crop)).fruits:
             lab = np.mean([fruit.lab for fruit in fruits], axis=0)
         else:
             raise InputError(f"{source} shows no {self._crop}")

@@ -45,7 +45,7 @@ _CODES: list[tuple[type[Exception], grpc.StatusCode]] = [
 ]
 
 
-class Supervisor(grpc.aio.ServerInterceptor):
+class CallInterceptor(grpc.aio.ServerInterceptor):
     def __init__(self, max_deadline_s: float, identify: Identify | None) -> None:
         self._max_deadline_s, self._identify = max_deadline_s, identify
 

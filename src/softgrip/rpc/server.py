@@ -11,7 +11,7 @@ from grpc_reflection.v1alpha import reflection
 
 from softgrip.errors import InputError
 from softgrip.rpc import MAX_DEADLINE_S, MAX_MESSAGE_BYTES
-from softgrip.rpc.interceptor import Identify, Supervisor
+from softgrip.rpc.interceptor import CallInterceptor, Identify
 from softgrip.settings import LOOPBACK, is_loopback
 
 
@@ -44,7 +44,7 @@ class Server:
                 f"SOFTGRIP_TLS_KEY to serve on {host}, and issue bundles with `softgrip robots add`"
             )
         self._server = grpc.aio.server(
-            interceptors=[Supervisor(max_deadline_s, security.identify if security else None)],
+            interceptors=[CallInterceptor(max_deadline_s, security.identify if security else None)],
             options=[
                 ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
                 ("grpc.so_reuseport", 0),  # or a second server would silently share the port

@@ -12,8 +12,8 @@ from softgrip.outcomes import reason_name, state_name
 from softgrip.v1 import picker_pb2 as pb
 from softgrip.v1.command_pb2 import GatewayStatus
 from softgrip.v1.records_pb2 import CountPicksRequest, PickCount
-from softgrip_console.messages import Asked, Name, View, fields
-from softgrip_console.peers import Reach, ask
+from softgrip_console.backends import BackendsDep, ask
+from softgrip_console.messages import Name, RequestModel, View, fields
 from softgrip_console.scores import grouped
 
 router = APIRouter(tags=["Fleet"])
@@ -85,16 +85,16 @@ class StoppedFleet(View):
     """These have not answered. They get no grip until they do."""
 
 
-class Reset(Asked):
+class Reset(RequestModel):
     stop_id: int = Field(
         ge=0, lt=2**32, description="Naming the stop keeps a late reset from clearing a newer one."
     )
 
 
 @router.get("/robots")
-async def list_robots(peers: Reach) -> Robots:
+async def list_robots(backends: BackendsDep) -> Robots:
     """Asks every gateway, and waits up to a second."""
-    robots = (await ask(peers.picker.ListRobots, pb.ListRobotsRequest())).robots
+    robots = (await ask(backends.picker.ListRobots, pb.ListRobotsRequest())).robots
     return Robots(
         robots=[Robot.of(r, status=_status(r.status) if r.HasField("status") else None) for r in robots],
         now=datetime.now().astimezone(),
@@ -102,9 +102,11 @@ async def list_robots(peers: Reach) -> Robots:
 
 
 @router.get("/rates")
-async def get_rates(peers: Reach, window_s: Annotated[int, Query(ge=1, le=24 * 3600)] = 3600) -> FleetRates:
+async def get_rates(
+    backends: BackendsDep, window_s: Annotated[int, Query(ge=1, le=24 * 3600)] = 3600
+) -> FleetRates:
     """Of the fruit planned in the last `window_s`."""
-    counts = (await ask(peers.records.CountPicks, CountPicksRequest(window_s=window_s))).counts
+    counts = (await ask(backends.records.CountPicks, CountPicksRequest(window_s=window_s))).counts
     robots = sorted(grouped(counts, lambda count: count.robot_id).items())
     return FleetRates(
         window_s=window_s,
@@ -114,20 +116,20 @@ async def get_rates(peers: Reach, window_s: Annotated[int, Query(ge=1, le=24 * 3
 
 
 @router.post("/fleet/stop")
-async def stop_fleet(peers: Reach) -> StoppedFleet:
-    return StoppedFleet.of(await ask(peers.picker.StopFleet, pb.StopFleetRequest(wait_s=_CONFIRM_S)))
+async def stop_fleet(backends: BackendsDep) -> StoppedFleet:
+    return StoppedFleet.of(await ask(backends.picker.StopFleet, pb.StopFleetRequest(wait_s=_CONFIRM_S)))
 
 
 @router.post("/robots/{robot_id}/stop")
-async def stop_robot(peers: Reach, robot_id: Name) -> Status:
+async def stop_robot(backends: BackendsDep, robot_id: Name) -> Status:
     """Halts the fingers where they are. A 503 means that the stop is not confirmed."""
-    return _status((await ask(peers.picker.Stop, pb.StopRequest(robot_id=robot_id))).status)
+    return _status((await ask(backends.picker.Stop, pb.StopRequest(robot_id=robot_id))).status)
 
 
 @router.post("/robots/{robot_id}/reset")
-async def reset_robot(peers: Reach, robot_id: Name, reset: Reset) -> Status:
+async def reset_robot(backends: BackendsDep, robot_id: Name, reset: Reset) -> Status:
     request = pb.ResetRequest(robot_id=robot_id, stop_id=reset.stop_id)
-    return _status((await ask(peers.picker.Reset, request)).status)
+    return _status((await ask(backends.picker.Reset, request)).status)
 
 
 def _status(status: GatewayStatus) -> Status:

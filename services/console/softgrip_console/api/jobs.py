@@ -13,8 +13,8 @@ from softgrip.errors import RefusedError
 from softgrip.rpc import MAX_DEADLINE_S
 from softgrip.rpc.channel import calling
 from softgrip.v1 import tuner_pb2 as pb
-from softgrip_console.messages import Asked, Name, Ref, Text, View
-from softgrip_console.peers import Peers, Reach, ask
+from softgrip_console.backends import Backends, BackendsDep, ask
+from softgrip_console.messages import Name, Ref, RequestModel, Text, View
 from softgrip_console.uploads import scratch, send_dataset
 
 router = APIRouter(tags=["Jobs"])
@@ -22,7 +22,7 @@ router = APIRouter(tags=["Jobs"])
 Count = Annotated[int, Field(ge=0, le=10**6)]
 
 
-class TableOptions(Asked):
+class TableOptions(RequestModel):
     features: list[Text] = Field([])
     columns: dict[Text, Text] = Field(
         {}, description='A name with its unit, to its header: {"hardness_gf": "Fmax"}.'
@@ -32,19 +32,19 @@ class TableOptions(Asked):
     response: Text = ""
 
 
-class ExportOptions(Asked):
+class ExportOptions(RequestModel):
     units: dict[Text, Text] = Field({})
     specimen: Text = ""
     tare: bool | None = None
 
 
-class Search(Asked):
+class Search(RequestModel):
     published: bool = False
     budget: Count = 0
     seed: Count = 0
 
 
-class Spec(Asked):
+class Spec(RequestModel):
     """As `JobSpec` in tuner.proto, except that nothing is promoted unless that is asked for."""
 
     kind: Name = Field(examples=["hardness", "tune-rbf", "review"])
@@ -113,50 +113,52 @@ class Jobs(View):
 
 
 @router.post("/datasets")
-async def upload_dataset(peers: Reach, file: UploadFile) -> Dataset:
+async def upload_dataset(backends: BackendsDep, file: UploadFile) -> Dataset:
     """A table, or a zip archive of a folder of photos or exports."""
     async with scratch() as files:
-        return Dataset(dataset_id=await send_dataset(peers, await files.keep(file)))
+        return Dataset(dataset_id=await send_dataset(backends, await files.keep(file)))
 
 
 @router.post("/jobs")
-async def submit_job(peers: Reach, spec: Spec) -> Job:
-    return await submit(peers, ParseDict(spec.model_dump(exclude_none=True), pb.JobSpec()))
+async def submit_job(backends: BackendsDep, spec: Spec) -> Job:
+    return await submit(backends, ParseDict(spec.model_dump(exclude_none=True), pb.JobSpec()))
 
 
 @router.get("/jobs")
-async def list_jobs(peers: Reach) -> Jobs:
+async def list_jobs(backends: BackendsDep) -> Jobs:
     """The latest hundred, newest first, without their trials."""
-    return Jobs(jobs=list(map(Job.describing, (await ask(peers.tuner.ListJobs, pb.ListJobsRequest())).jobs)))
+    return Jobs(
+        jobs=list(map(Job.describing, (await ask(backends.tuner.ListJobs, pb.ListJobsRequest())).jobs))
+    )
 
 
 @router.get("/jobs/{job_id}")
-async def get_job(peers: Reach, job_id: Name) -> Job:
-    return Job.describing(await _fetch(peers, job_id))
+async def get_job(backends: BackendsDep, job_id: Name) -> Job:
+    return Job.describing(await _fetch(backends, job_id))
 
 
 @router.post("/jobs/{job_id}/cancel")
-async def cancel_job(peers: Reach, job_id: Name) -> Job:
-    return Job.describing((await ask(peers.tuner.CancelJob, pb.CancelJobRequest(job_id=job_id))).job)
+async def cancel_job(backends: BackendsDep, job_id: Name) -> Job:
+    return Job.describing((await ask(backends.tuner.CancelJob, pb.CancelJobRequest(job_id=job_id))).job)
 
 
 @router.post("/jobs/{job_id}/promote")
-async def promote_model(peers: Reach, job_id: Name) -> Job:
+async def promote_model(backends: BackendsDep, job_id: Name) -> Job:
     """Starts a job that judges this one's model again, against what is in use now, and promotes it."""
-    job = await _fetch(peers, job_id)
+    job = await _fetch(backends, job_id)
     if not (job.result.model and job.spec.dataset_id):
         raise RefusedError(f"job {job_id} has no model, or its data was not uploaded; compare on a file")
     job.spec.MergeFrom(pb.JobSpec(kind="review", candidate=job.result.model))
     job.spec.compare_only = False
-    return await submit(peers, job.spec)
+    return await submit(backends, job.spec)
 
 
-async def submit(peers: Peers, spec: pb.JobSpec) -> Job:
-    return Job.describing((await ask(peers.tuner.SubmitJob, pb.SubmitJobRequest(spec=spec))).job)
+async def submit(backends: Backends, spec: pb.JobSpec) -> Job:
+    return Job.describing((await ask(backends.tuner.SubmitJob, pb.SubmitJobRequest(spec=spec))).job)
 
 
-async def _fetch(peers: Peers, job_id: str) -> pb.Job:
-    watch = peers.tuner.WatchJob(
+async def _fetch(backends: Backends, job_id: str) -> pb.Job:
+    watch = backends.tuner.WatchJob(
         pb.WatchJobRequest(job_id=job_id), timeout=MAX_DEADLINE_S, metadata=on_behalf()
     )
     try:

@@ -12,9 +12,9 @@ from softgrip.formats.tables.grid import csv_text
 from softgrip.v1 import records_pb2 as pb
 from softgrip.v1.tuner_pb2 import JobSpec
 from softgrip_console.api.jobs import Job, submit
+from softgrip_console.backends import Backends, BackendsDep, ask
 from softgrip_console.inspection_table import read_inspections
-from softgrip_console.messages import Asked, Name, Text, View
-from softgrip_console.peers import Peers, Reach, ask
+from softgrip_console.messages import Name, RequestModel, Text, View
 from softgrip_console.scores import Score, grouped, model_name, score
 from softgrip_console.uploads import MAX_TABLE_BYTES, MULTIPART, scratch, send_dataset
 
@@ -24,7 +24,7 @@ _POINTS = 1500
 _TRAIN_ANEW_FROM = 100  # fruit; fewer only calibrate the model that planned them
 
 
-class Import(Asked):
+class Import(RequestModel):
     table: UploadFile
     cultivar: Text = Field("", description="For rows that name none.")
     force_column: Text = Field("", description="If its header is not a usual one.")
@@ -61,7 +61,7 @@ class Learning(View):
     robots: list[Robot]
 
 
-class Subset(Asked):
+class Subset(RequestModel):
     crop: Text | None = None
     cultivar: Text | None = None
     robot_id: Name | None = None
@@ -78,7 +78,7 @@ class Points(View):
     points: list[Point]
 
 
-class Fruit(Asked):
+class Fruit(RequestModel):
     crop: Name
     cultivar: Text = Field("", description="Empty for fruit whose cultivar was not stated.")
 
@@ -88,23 +88,23 @@ class Retrain(Fruit):
 
 
 @router.post("/inspections")
-async def import_inspections(peers: Reach, form: Annotated[Import, MULTIPART]) -> Imported:
+async def import_inspections(backends: BackendsDep, form: Annotated[Import, MULTIPART]) -> Imported:
     """A table with `pick_id`, and a rupture force, a damage verdict or both. All of it is stored, or none."""
     async with scratch() as files:
         path = await files.keep(form.table, MAX_TABLE_BYTES)
-        sheet = await peers.lab.reading.run(
+        sheet = await backends.lab.reading.run(
             lambda: read_inspections(path, form.cultivar, form.force_column, form.force_unit)
         )
     stored = await ask(
-        peers.records.AddInspections, pb.AddInspectionsRequest(picks=sheet.picks, replace=form.replace)
+        backends.records.AddInspections, pb.AddInspectionsRequest(picks=sheet.picks, replace=form.replace)
     )
     return Imported.of(stored, blank_rows=sheet.blank_rows, columns=sheet.columns)
 
 
 @router.get("/learning")
-async def get_learning(peers: Reach) -> Learning:
+async def get_learning(backends: BackendsDep) -> Learning:
     """Each prediction was made at the pick, before its fruit was tested."""
-    groups = (await ask(peers.records.ScoreInspections, pb.ScoreInspectionsRequest())).groups
+    groups = (await ask(backends.records.ScoreInspections, pb.ScoreInspectionsRequest())).groups
     return Learning(
         overall=score(groups),
         cultivars=[
@@ -125,28 +125,30 @@ async def get_learning(peers: Reach) -> Learning:
 
 
 @router.get("/learning/points")
-async def list_points(peers: Reach, subset: Annotated[Subset, Query()]) -> Points:
+async def list_points(backends: BackendsDep, subset: Annotated[Subset, Query()]) -> Points:
     """The latest 1,500 fruit that have a measured force."""
     request = pb.ListInspectionsRequest(**subset.model_dump(), limit=_POINTS)
     return Points(
-        points=[Point.of(p, p.inspection) for p in (await ask(peers.records.ListInspections, request)).picks]
+        points=[
+            Point.of(p, p.inspection) for p in (await ask(backends.records.ListInspections, request)).picks
+        ]
     )
 
 
 @router.get("/learning/table.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
-async def export_training_table(peers: Reach, fruit: Annotated[Fruit, Query()]) -> Response:
+async def export_training_table(backends: BackendsDep, fruit: Annotated[Fruit, Query()]) -> Response:
     """The rows that retraining would learn from."""
     named = {"Content-Disposition": 'attachment; filename="inspected.csv"'}
-    return Response(_table(await _trainable(peers, fruit)), media_type="text/csv", headers=named)
+    return Response(_table(await _trainable(backends, fruit)), media_type="text/csv", headers=named)
 
 
 @router.post("/learning/retrain")
-async def retrain(peers: Reach, asked: Retrain) -> Job:
+async def retrain(backends: BackendsDep, asked: Retrain) -> Job:
     """Starts a hardness job on one cultivar's rows. Its model is compared, and waits to be promoted."""
-    if not (picks := await _trainable(peers, asked)):
+    if not (picks := await _trainable(backends, asked)):
         raise InputError("no ripe, sized fruit of that crop and cultivar has a measured force")
     cultivar = cultivar_name(asked.cultivar)
-    groups = (await ask(peers.records.ScoreInspections, pb.ScoreInspectionsRequest())).groups
+    groups = (await ask(backends.records.ScoreInspections, pb.ScoreInspectionsRequest())).groups
     # The oldest pick's model is older than all of these tests, so it has learned from none.
     oldest = next((pick.hardness_model for pick in reversed(picks) if pick.hardness_model), "")
     spec = JobSpec(
@@ -158,15 +160,15 @@ async def retrain(peers: Reach, asked: Retrain) -> Job:
     )
     async with scratch() as files:
         (table := Path(files.folder, "inspected.csv")).write_text(_table(picks))
-        spec.dataset_id = await send_dataset(peers, table)
-    return await submit(peers, spec)
+        spec.dataset_id = await send_dataset(backends, table)
+    return await submit(backends, spec)
 
 
-async def _trainable(peers: Peers, fruit: Fruit) -> list[pb.PickSummary]:
+async def _trainable(backends: Backends, fruit: Fruit) -> list[pb.PickSummary]:
     request = pb.ListInspectionsRequest(
         crop=fruit.crop, cultivar=fruit.cultivar, trainable=True, limit=MAX_INSPECTIONS
     )
-    return list((await ask(peers.records.ListInspections, request)).picks)
+    return list((await ask(backends.records.ListInspections, request)).picks)
 
 
 def _table(picks: list[pb.PickSummary]) -> str:

@@ -6,8 +6,8 @@ from fastapi import APIRouter
 from markdown_it import MarkdownIt
 
 from softgrip.v1 import tuner_pb2 as pb
-from softgrip_console.messages import Asked, Name, Ref, View
-from softgrip_console.peers import Reach, ask
+from softgrip_console.backends import BackendsDep, ask
+from softgrip_console.messages import Name, Ref, RequestModel, View
 
 router = APIRouter(tags=["Models"])
 
@@ -37,26 +37,29 @@ class Card(View):
     card_html: str
 
 
-class Version(Asked):
+class Version(RequestModel):
     model: Ref
 
 
 @router.get("/models")
-async def list_models(peers: Reach) -> Models:
-    return Models.of(await ask(peers.tuner.ListModels, pb.ListModelsRequest()))
+async def list_models(backends: BackendsDep) -> Models:
+    return Models.of(await ask(backends.tuner.ListModels, pb.ListModelsRequest()))
 
 
 @router.get("/models/{kind}/{name}/{version}")
 async def get_model(
-    peers: Reach, kind: Literal["vision", "hardness", "relaxation", "colour"], name: Name, version: Name
+    backends: BackendsDep,
+    kind: Literal["vision", "hardness", "relaxation", "colour"],
+    name: Name,
+    version: Name,
 ) -> Card:
-    found = await ask(peers.tuner.GetModel, pb.GetModelRequest(model=f"{kind}/{name}@{version}"))
+    found = await ask(backends.tuner.GetModel, pb.GetModelRequest(model=f"{kind}/{name}@{version}"))
     return Card.of(found, card_html=_CARDS.render(found.card))
 
 
 @router.post("/models/rollback")
-async def roll_back_model(peers: Reach, active: Version) -> Version:
+async def roll_back_model(backends: BackendsDep, active: Version) -> Version:
     """Name the version in use, so that a repeated request cannot go back twice. Gives its successor."""
     return Version(
-        model=(await ask(peers.tuner.RollBackModel, pb.RollBackModelRequest(model=active.model))).model
+        model=(await ask(backends.tuner.RollBackModel, pb.RollBackModelRequest(model=active.model))).model
     )

@@ -13,9 +13,9 @@ from softgrip.formats.tables.grid import csv_text
 from softgrip.outcomes import REASON_NAMES, STATE_NAMES, models_of, reason_of, state_of
 from softgrip.v1 import records_pb2 as pb
 from softgrip.v1.picker_pb2 import GetPickRequest
+from softgrip_console.backends import BackendsDep, ask
 from softgrip_console.explain import Step, explain
-from softgrip_console.messages import Asked, Name, View, fields
-from softgrip_console.peers import Reach, ask
+from softgrip_console.messages import Name, RequestModel, View, fields
 
 router = APIRouter(tags=["Picks"])
 
@@ -31,7 +31,7 @@ _EXPORT_PAGE = 500
 _CSV_NAMES = {"hardness_n": "predicted_hardness_n", "peak_force_n": "grip_peak_n"}
 
 
-class Filter(Asked):
+class Filter(RequestModel):
     robot_id: Name | None = None
     outcome: Outcome | None = None
     reason: Why | None = None
@@ -127,16 +127,16 @@ class Record(Row):
 
 
 @router.get("/picks")
-async def list_picks(peers: Reach, query: Annotated[Paged, Query()]) -> Page:
+async def list_picks(backends: BackendsDep, query: Annotated[Paged, Query()]) -> Page:
     """Newest first."""
-    page = await ask(peers.records.ListPicks, query.request(query.after, query.limit))
+    page = await ask(backends.records.ListPicks, query.request(query.after, query.limit))
     return Page(
         picks=list(map(Row.summarising, page.picks)), next=page.picks[-1].pick_id if page.more else None
     )
 
 
 @router.get("/picks.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
-async def export_picks(peers: Reach, query: Annotated[Filter, Query()]) -> Response:
+async def export_picks(backends: BackendsDep, query: Annotated[Filter, Query()]) -> Response:
     """Every pick that the filter lets through. No cell runs as a formula."""
 
     async def chunks(page: pb.ListPicksResponse) -> AsyncIterator[str]:
@@ -145,18 +145,18 @@ async def export_picks(peers: Reach, query: Annotated[Filter, Query()]) -> Respo
             yield csv_text(map(_cells, page.picks))
             if not page.more:
                 return
-            page = await ask(peers.records.ListPicks, query.request(page.picks[-1].pick_id, _EXPORT_PAGE))
+            page = await ask(backends.records.ListPicks, query.request(page.picks[-1].pick_id, _EXPORT_PAGE))
 
-    # Asked before the answer starts, so that a refusal is still an error. A later one cuts it off.
-    first = await ask(peers.records.ListPicks, query.request(None, _EXPORT_PAGE))
+    # RequestModel before the answer starts, so that a refusal is still an error. A later one cuts it off.
+    first = await ask(backends.records.ListPicks, query.request(None, _EXPORT_PAGE))
     named = {"Content-Disposition": 'attachment; filename="softgrip-picks.csv"'}
     return StreamingResponse(chunks(first), media_type="text/csv", headers=named)
 
 
 @router.get("/picks/{pick_id}")
-async def get_pick(peers: Reach, pick_id: Name) -> Record:
-    pick = (await ask(peers.picker.GetPick, GetPickRequest(pick_id=pick_id))).pick
-    (summary,) = (await ask(peers.records.ListPicks, pb.ListPicksRequest(pick_id=pick_id))).picks
+async def get_pick(backends: BackendsDep, pick_id: Name) -> Record:
+    pick = (await ask(backends.picker.GetPick, GetPickRequest(pick_id=pick_id))).pick
+    (summary,) = (await ask(backends.records.ListPicks, pb.ListPicksRequest(pick_id=pick_id))).picks
     return Record.summarising(
         summary,
         maturity=fields(pick.fruit)["maturity"],
@@ -170,12 +170,14 @@ async def get_pick(peers: Reach, pick_id: Name) -> Record:
 @router.get(
     "/picks/{pick_id}/frame", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}}
 )
-async def get_frame(peers: Reach, pick_id: Name) -> Response:
+async def get_frame(backends: BackendsDep, pick_id: Name) -> Response:
     """The camera's picture, with this fruit outlined."""
-    found = await ask(peers.picker.GetPick, GetPickRequest(pick_id=pick_id, with_image=True))
+    found = await ask(backends.picker.GetPick, GetPickRequest(pick_id=pick_id, with_image=True))
     if not found.HasField("image"):
         raise NotFoundError("the picture is no longer kept")
-    jpeg = await peers.lab.drawing.run(lambda: peers.lab.annotated_jpeg(found.image, [found.pick.fruit]))
+    jpeg = await backends.lab.drawing.run(
+        lambda: backends.lab.annotated_jpeg(found.image, [found.pick.fruit])
+    )
     return Response(jpeg, media_type="image/jpeg")
 
 

@@ -5,8 +5,8 @@ from fastapi import APIRouter
 from softgrip.auth.access import ROLES, caller
 from softgrip.grippers import profile_names
 from softgrip.outcomes import REASON_NAMES, STATE_NAMES
+from softgrip_console.backends import BackendsDep
 from softgrip_console.messages import View
-from softgrip_console.peers import Reach
 
 router = APIRouter(tags=["Session"])
 
@@ -24,7 +24,7 @@ class Session(View):
 
 
 @router.get("/session")
-async def get_session(peers: Reach) -> Session:
+async def get_session(backends: BackendsDep) -> Session:
     who = caller.get()
     return Session(
         name=who.name if who else None,
@@ -32,6 +32,6 @@ async def get_session(peers: Reach) -> Session:
         may_call=[method for method, roles in ROLES.items() if not who or who.role in roles],
         outcomes=list(STATE_NAMES),
         reasons=list(REASON_NAMES),
-        crops=list(peers.lab.crops),
+        crops=list(backends.lab.crops),
         grippers=profile_names(),
     )

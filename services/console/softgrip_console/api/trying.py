@@ -10,15 +10,15 @@ from pydantic import Field
 from softgrip.crops import DEFAULT_CROP
 from softgrip.formats.frames import load_frame
 from softgrip.v1 import picker_pb2 as pb
+from softgrip_console.backends import BackendsDep, ask
 from softgrip_console.explain import Step, explain
-from softgrip_console.messages import Asked, Name, Text, View, fields
-from softgrip_console.peers import Reach, ask
+from softgrip_console.messages import Name, RequestModel, Text, View, fields
 from softgrip_console.uploads import MAX_TABLE_BYTES, MULTIPART, scratch
 
 router = APIRouter(prefix="/try", tags=["Try it"])
 
 
-class Photo(Asked):
+class Photo(RequestModel):
     """The scales are those of `softgrip measure`. Give at most one."""
 
     photo: UploadFile
@@ -51,7 +51,7 @@ class Planned(View):
     annotated_jpeg_base64: str
 
 
-class Export(Asked):
+class Export(RequestModel):
     export: UploadFile
     crop: Name = Field("tomato", description="Gives Poisson's ratio.")
     diameter_mm: float | None = Field(None, description="To turn force into stress.")
@@ -96,7 +96,7 @@ class Tests(View):
 
 
 @router.post("/photo")
-async def try_photo(peers: Reach, form: Annotated[Photo, MULTIPART]) -> Planned:
+async def try_photo(backends: BackendsDep, form: Annotated[Photo, MULTIPART]) -> Planned:
     """What a robot with this gripper would be told."""
     async with scratch() as files:
         options = form.model_dump(include={"crop", "mm_per_px", "marker_mm", "distance_mm", "depth_scale_mm"})
@@ -106,9 +106,9 @@ async def try_photo(peers: Reach, form: Annotated[Photo, MULTIPART]) -> Planned:
         frame = await asyncio.to_thread(load_frame, await files.keep(form.photo), **options)
     policy = pb.POLICY_FIRM if form.policy == "firm" else pb.POLICY_GENTLE
     plan = pb.PlanRequest(frame=frame, policy=policy, hardness_model=form.hardness_model)
-    picks = (await ask(peers.picker.Preview, pb.PreviewRequest(plan=plan, gripper=form.gripper))).picks
-    jpeg = await peers.lab.drawing.run(
-        lambda: peers.lab.annotated_jpeg(frame.image, [p.fruit for p in picks])
+    picks = (await ask(backends.picker.Preview, pb.PreviewRequest(plan=plan, gripper=form.gripper))).picks
+    jpeg = await backends.lab.drawing.run(
+        lambda: backends.lab.annotated_jpeg(frame.image, [p.fruit for p in picks])
     )
     return Planned(
         fruits=[Plan.of(p.fruit, p.result, outcome=fields(p.result)["state"], why=explain(p)) for p in picks],
@@ -118,12 +118,12 @@ async def try_photo(peers: Reach, form: Annotated[Photo, MULTIPART]) -> Planned:
 
 
 @router.post("/export")
-async def try_export(peers: Reach, form: Annotated[Export, MULTIPART]) -> Tests:
+async def try_export(backends: BackendsDep, form: Annotated[Export, MULTIPART]) -> Tests:
     """Maxwell and Caputo fits to each test's hold, and the force ahead of its last row."""
     units = {"time": form.time_unit, "force": form.force_unit, "travel": form.travel_unit}
     async with scratch() as files:
         path = await files.keep(form.export, MAX_TABLE_BYTES)
-        tests = await peers.lab.reading.run(
-            lambda: peers.lab.examine(path, units, form.diameter_mm, form.crop)
+        tests = await backends.lab.reading.run(
+            lambda: backends.lab.examine(path, units, form.diameter_mm, form.crop)
         )
     return Tests(tests=list(map(Examined.model_validate, tests)))

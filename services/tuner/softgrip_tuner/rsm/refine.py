@@ -18,7 +18,9 @@ _CANDIDATES = 900
 _REACH = (0.7, 0.45, 0.25)  # of the region around the best run, for each round after the first
 
 
-class Belief:
+class Surrogate:
+    """A Gaussian process of the score over the coded settings, fitted to the runs so far."""
+
     def __init__(self, points: Floats, scores: Floats) -> None:
         # Squeeze the bad end, so that a failure does not flatten the differences among the good.
         above = scores - scores.min()

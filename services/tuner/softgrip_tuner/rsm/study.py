@@ -13,7 +13,7 @@ from softgrip.errors import InputError, require_between
 from softgrip.v1.tuner_pb2 import Factor, Search, Trial
 from softgrip_tuner.rsm import design
 from softgrip_tuner.rsm.analysis import analyse
-from softgrip_tuner.rsm.refine import Belief
+from softgrip_tuner.rsm.refine import Surrogate
 from softgrip_tuner.rsm.space import Floats, Space
 
 ROUNDS = 4
@@ -63,15 +63,15 @@ class Study:
         if not (sound := [i for i, trial in enumerate(trials) if np.isfinite(trial.loss)]):
             raise InputError("every trial diverged or failed")
         best = min(sound, key=lambda i: trials[i].loss)
-        if not self._search.published and (believed := Belief(*self._scores(trials)).best) in sound:
-            best = believed
+        if not self._search.published and (predicted := Surrogate(*self._scores(trials)).best) in sound:
+            best = predicted
         return trials[best]
 
     def _propose(self, round_number: int, known: int) -> Floats:
         points, scores = self._scores([self._told[number] for number in range(known)])
         if not self._search.published:
             rng = np.random.default_rng([self._search.seed, round_number])
-            return Belief(points, scores).propose(self.space, self._sizes[round_number], round_number, rng)
+            return Surrogate(points, scores).propose(self.space, self._sizes[round_number], round_number, rng)
         if not np.ptp(scores):  # nothing matters, or everything diverged
             return points[-1:]
         return analyse(self.space, points, scores, "cubic", seed=self._search.seed).optimum[None]

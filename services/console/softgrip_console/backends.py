@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from softgrip.v1.records_pb2_grpc import RecordServiceAsyncStub
     from softgrip.v1.tuner_pb2_grpc import TunerServiceAsyncStub
 
-Asked = TypeVar("Asked", bound=Message)
+Sent = TypeVar("Sent", bound=Message)
 Answer = TypeVar("Answer")
 
 
@@ -45,7 +45,7 @@ class Lab:
     reading: Workers = field(default_factory=lambda: Workers("reading files", 2))
 
 
-class Peers:
+class Backends:
     def __init__(self, picker: grpc.aio.Channel, tuner: grpc.aio.Channel, lab: Lab) -> None:
         self.picker: PickerServiceAsyncStub = PickerServiceStub(picker)
         self.records: RecordServiceAsyncStub = RecordServiceStub(picker)
@@ -53,14 +53,14 @@ class Peers:
         self.lab = lab
 
 
-async def ask(method: "grpc.aio.UnaryUnaryMultiCallable[Asked, Answer]", request: Asked) -> Answer:
+async def ask(method: "grpc.aio.UnaryUnaryMultiCallable[Sent, Answer]", request: Sent) -> Answer:
     with calling(f"the {Path(request.DESCRIPTOR.file.name).stem} service"):
         return await method(request, timeout=MAX_DEADLINE_S, metadata=on_behalf())
 
 
-async def _peers(request: Request) -> Peers:
-    peers: Peers = request.app.state.peers
-    return peers
+async def _backends(request: Request) -> Backends:
+    backends: Backends = request.app.state.backends
+    return backends
 
 
-Reach = Annotated[Peers, Depends(_peers)]
+BackendsDep = Annotated[Backends, Depends(_backends)]

@@ -17,7 +17,7 @@ from softgrip.rpc.channel import calling
 from softgrip.settings import is_loopback
 from softgrip.v1.picker_pb2 import IdentifyRequest
 from softgrip_console import problems
-from softgrip_console.peers import Peers
+from softgrip_console.backends import Backends
 
 API = "/api/v1"
 DESCRIPTION = f"{API}/openapi.json"
@@ -38,9 +38,11 @@ _HEADERS = {
 }
 
 
-class Door:
-    def __init__(self, app: ASGIApp, peers: Peers, *, credentials: bool) -> None:
-        self._app, self._peers, self._credentials = app, peers, credentials
+class RequestMiddleware:
+    """Checks each request, counts the uploads under way, and sets the security headers."""
+
+    def __init__(self, app: ASGIApp, backends: Backends, *, credentials: bool) -> None:
+        self._app, self._backends, self._credentials = app, backends, credentials
         self._uploads = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -73,7 +75,7 @@ class Door:
         if not (bearer := re.fullmatch(r"(?i:bearer) ([!-~]{1,200})", headers.get("authorization", ""))):
             raise UnauthenticatedError("sign in: send a bundle's token as `Authorization: Bearer TOKEN`")
         with calling("the picker service"):
-            who = await self._peers.picker.Identify(
+            who = await self._backends.picker.Identify(
                 IdentifyRequest(), timeout=_IDENTIFY_S, metadata=(("authorization", f"Bearer {bearer[1]}"),)
             )
         return Caller(who.name, who.role, bearer[1])

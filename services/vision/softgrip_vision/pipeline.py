@@ -16,12 +16,14 @@ from softgrip_vision.images import Rgb, colour_of
 from softgrip_vision.measure import measure, scale_of
 
 
-class Eye:
+class VisionPipeline:
+    """Keeps the loaded detectors, and turns a frame into measured fruit."""
+
     def __init__(self, store: ModelStore, home: Path | None = None) -> None:
         self._home = home
         self._detectors = LoadedModels(store, "vision", lambda m: Detector(m.files["detector.onnx"]))
 
-    def look(self, frame: pb.Frame) -> pb.MeasureResponse:
+    def measure(self, frame: pb.Frame) -> pb.MeasureResponse:
         crop = load_crop(frame.crop, self._home)
         min_score = frame.min_score if frame.HasField("min_score") else None
         require_between("the least score", min_score or 0, 0, 1)
