@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softgrip.crops import load_crop
+from softgrip.crops import shipped_crop
 from softgrip.grippers import Move, load_profile
 from softgrip.models.store import ModelStore
 from softgrip.settings import load_settings
@@ -24,7 +24,7 @@ from softgrip_sim.fruit import Fruit, grow
 from softgrip_sim.rig import Rig
 
 PROFILE = load_profile("rg2-ft")
-CROPS = {name: load_crop(name) for name in ("blueberry", "tomato")}
+CROPS = {name: shipped_crop(name) for name in ("blueberry", "tomato")}
 DIAMETERS_MM = {"blueberry": (13, 22), "tomato": (45, 75)}
 HOLDS_S = {"blueberry": (1.5, 5), "tomato": (5, 60)}  # log-uniform
 CAMERA_SD = 0.025

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from softgrip.crops import crop_files, load_crop
+from softgrip.models.crops import CropStore
 from softgrip.models.store import ModelStore
 from softgrip.settings import Settings
 from softgrip_console.backends import Lab
@@ -16,12 +16,13 @@ from softgrip_vision.annotate import annotated_jpeg
 
 def lab(settings: Settings) -> Lab:
     store = ModelStore(settings.models)
+    crops = CropStore(store, settings.home)
 
     def examine_export(
         export: Path, units: Mapping[str, str], diameter_mm: float | None, crop: str
     ) -> list[dict[str, Any]]:
         forecaster = Forecaster.from_store(store.load("relaxation", DEFAULT_MODEL))
-        poisson_ratio = load_crop(crop, settings.home).poisson_ratio
+        poisson_ratio = crops.get(crop).poisson_ratio
         return [examine(each, forecaster, diameter_mm, poisson_ratio) for each in read_export(export, units)]
 
-    return Lab(annotated_jpeg, examine_export, sorted(crop_files(settings.home)))
+    return Lab(annotated_jpeg, examine_export, crops.names)

@@ -98,6 +98,8 @@ class Assembly:
     ) -> Service:
         """With `only`, it serves just those robots, and leaves the rest of a fleet alone."""
         from softgrip.models.blobs import Blobs
+        from softgrip.models.crops import CropStore
+        from softgrip.models.store import ModelStore
         from softgrip_picker.fleet import Fleet
         from softgrip_picker.frames import Frames
         from softgrip_picker.planner import Planner
@@ -115,7 +117,8 @@ class Assembly:
             self._start(fleet.follow(resident))
         if self._credentials and isinstance(link, RedisLink):
             self._start(_admit_robots(link, self._credentials))
-        planner = Planner(self._channel(vision), self._channel(hardness), settings.home, settings.ceiling_n)
+        crops = CropStore(ModelStore(settings.models), settings.home)
+        planner = Planner(self._channel(vision), self._channel(hardness), crops, settings.ceiling_n)
         return PickerServicer(planner, link, records, fleet, frames)
 
     def records(self) -> Service:

@@ -7,8 +7,6 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from softgrip.errors import InputError
-from softgrip.formats.files import read_text
-from softgrip.names import require_name
 
 DEFAULT_CROP = "blueberry"
 _SHIPPED = Path(__file__).parent / "data" / "crops"
@@ -59,20 +57,21 @@ class Crop(BaseModel):
     ripening_lab: Figure[Annotated[list[tuple[float, float, float, float]], Field(min_length=2)]]
 
 
-def crop_files(home: Path | None = None) -> dict[str, Path]:
-    folders = [_SHIPPED] if home is None else [_SHIPPED, home / "crops"]
-    return {path.stem.lower(): path for folder in folders for path in folder.glob("*.toml")}
-
-
-def load_crop(name: str, home: Path | None = None) -> Crop:
-    """The crop in `home`/crops, or else the shipped one."""
-    name = require_name("crop", name or DEFAULT_CROP).lower()
-    if name not in (known := crop_files(home)):
-        raise InputError(f"no crop named {name!r}; known: {', '.join(sorted(known))}")
+def parse_crop(name: str, text: str, origin: object) -> Crop:
+    """`origin` is what an error calls the text."""
     try:
-        return Crop.model_validate({**tomllib.loads(read_text(known[name])), "name": name})
+        return Crop.model_validate({**tomllib.loads(text), "name": name})
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{known[name]}: {error}") from error
+        raise InputError(f"{origin}: {error}") from error
     except ValidationError as error:
         first = error.errors()[0]
-        raise InputError(f"{known[name]}: {first['loc'][0]}: {first['msg']}") from error
+        raise InputError(f"{origin}: {first['loc'][0]}: {first['msg']}") from error
+
+
+def crop_files(folder: Path = _SHIPPED) -> dict[str, Path]:
+    return {path.stem.lower(): path for path in folder.glob("*.toml")}
+
+
+def shipped_crop(name: str) -> Crop:
+    """As softgrip ships it, whatever a user has changed. `CropStore` gives the one in use."""
+    return parse_crop(name, crop_files()[name].read_text("utf-8"), name)

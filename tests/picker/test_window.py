@@ -2,14 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from softgrip.crops import load_crop
+from softgrip.crops import shipped_crop
 from softgrip.grippers import load_profile
 from softgrip.outcomes import reason_name
 from softgrip.v1.vision_pb2 import Size
 from softgrip_gateway.guard import Guard
 from softgrip_picker.window import hold_min_n, plan_grip
 
-CROPS = {name: load_crop(name) for name in ("blueberry", "tomato")}
+CROPS = {name: shipped_crop(name) for name in ("blueberry", "tomato")}
 
 
 def plan(profile="rg2-ft", diameter_mm=17.0, limit_n=7.5, crop="blueberry", firm=False, hold_s=1.5):

@@ -8,6 +8,7 @@ import typer
 
 from softgrip.errors import InputError, SoftgripError, UnavailableError
 from softgrip_app.cli import (
+    crops,
     fleet,
     gripper,
     hardness,
@@ -36,6 +37,7 @@ app.add_typer(vision.colours, name="colour")
 app.add_typer(tune.app, name="tune")
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(models.app, name="models")
+app.add_typer(crops.app, name="crops")
 app.add_typer(gripper.app, name="gripper")
 app.add_typer(robots.app, name="robots")
 app.add_typer(fleet.app, name="fleet")

@@ -18,6 +18,7 @@ from softgrip.settings import load_settings
 from softgrip_app.tables import Section
 
 if TYPE_CHECKING:
+    from softgrip.models.crops import CropStore
     from softgrip.models.store import ModelStore
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
@@ -89,3 +90,9 @@ def model_store() -> "ModelStore":
     from softgrip.models.store import ModelStore
 
     return ModelStore(load_settings().models)
+
+
+def crop_store() -> "CropStore":
+    from softgrip.models.crops import CropStore
+
+    return CropStore(model_store(), load_settings().home)

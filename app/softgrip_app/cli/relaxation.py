@@ -5,14 +5,12 @@ from typing import Annotated, Any
 
 import typer
 
-from softgrip.crops import load_crop
 from softgrip.errors import InputError, require_between
 from softgrip.names import require_name
-from softgrip.settings import load_settings
 from softgrip.v1.tuner_pb2 import ExportOptions, JobSpec
 from softgrip_app import tables
 from softgrip_app.cli.jobs import Remote, run_job
-from softgrip_app.cli.output import Json, Report, model_store, numbers, progress, show
+from softgrip_app.cli.output import Json, Report, crop_store, model_store, numbers, progress, show
 
 app = typer.Typer(help="Stress relaxation: fit, forecast, compare and train.", no_args_is_help=True)
 
@@ -218,7 +216,7 @@ def _units(time: str, force: str, travel: str) -> dict[str, str]:
 
 
 def _poisson_ratio(crop: str) -> float:
-    return load_crop(crop, load_settings().home).poisson_ratio
+    return crop_store().get(crop).poisson_ratio
 
 
 def _left_out(names: list[str]) -> list[str]:

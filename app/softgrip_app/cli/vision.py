@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from softgrip.crops import DEFAULT_CROP, load_crop
+from softgrip.crops import DEFAULT_CROP
 from softgrip.errors import InputError
 from softgrip.formats.frames import load_frame
 from softgrip.formats.tables.units import slug
@@ -15,7 +15,7 @@ from softgrip.v1.vision_pb2 import Frame
 from softgrip_app import tables
 from softgrip_app.cli.frame import Crop, Detector, MinScore, with_frame
 from softgrip_app.cli.jobs import Remote, run_job
-from softgrip_app.cli.output import Json, model_store, show
+from softgrip_app.cli.output import Json, crop_store, model_store, show
 from softgrip_app.harvest import describe_fruit
 
 app = typer.Typer()
@@ -107,7 +107,7 @@ def evaluate(
     from softgrip_vision.training import evaluate as scoring
     from softgrip_vision.training.dataset import load_splits
 
-    model, network = VisionPipeline(model_store()).detector(detector, load_crop(crop, load_settings().home))
+    model, network = VisionPipeline(model_store()).detector(detector, crop_store().get(crop))
     photos = load_splits(dataset)[split]
     if not any(len(photo.truth) for photo in photos):
         raise InputError(f"{dataset} has no labelled photos in its {split} split")

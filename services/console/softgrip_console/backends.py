@@ -40,7 +40,7 @@ class Lab:
 
     annotated_jpeg: Callable[[Image, Sequence[Fruit]], bytes]
     examine: Examine
-    crops: Sequence[str]
+    crops: Callable[[], list[str]]
     drawing: Workers = field(default_factory=lambda: Workers("drawing", 4))
     reading: Workers = field(default_factory=lambda: Workers("reading files", 2))
 

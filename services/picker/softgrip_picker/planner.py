@@ -3,14 +3,14 @@
 import math
 import uuid
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import grpc
 
 from softgrip.auth.access import on_behalf
-from softgrip.crops import Crop, load_crop
+from softgrip.crops import Crop
 from softgrip.errors import InputError, require_between
 from softgrip.grippers import load_profile
+from softgrip.models.crops import CropStore
 from softgrip.outcomes import Refusal
 from softgrip.rpc.channel import calling
 from softgrip.v1 import common_pb2 as why
@@ -30,11 +30,11 @@ _HARDNESS_S = 10.0
 
 class Planner:
     def __init__(
-        self, vision: grpc.aio.Channel, hardness: grpc.aio.Channel, home: Path, ceiling_n: float
+        self, vision: grpc.aio.Channel, hardness: grpc.aio.Channel, crops: CropStore, ceiling_n: float
     ) -> None:
         """`ceiling_n` stands in for a robot's own in a preview."""
         self._vision, self._hardness = VisionServiceStub(vision), HardnessServiceStub(hardness)
-        self._home, self._ceiling_n = home, ceiling_n
+        self._crops, self._ceiling_n = crops, ceiling_n
 
     async def preview(self, request: PlanRequest, gripper: str) -> list[Pick]:
         return await self.plan(
@@ -42,7 +42,7 @@ class Planner:
         )
 
     async def plan(self, request: PlanRequest, robot: GatewayStatus) -> list[Pick]:
-        crop = load_crop(request.frame.crop, self._home)
+        crop = await self._crops.fetch(request.frame.crop)
         hold_s = request.hold_s if request.HasField("hold_s") else crop.hold_s
         valid_s = request.valid_s if request.HasField("valid_s") else _DEFAULT_VALID_S
         _validate(request, hold_s, valid_s)

@@ -7,8 +7,8 @@ from typing import Any
 
 import grpc
 
-from softgrip.crops import load_crop
 from softgrip.errors import InputError, OverloadedError, require_between
+from softgrip.models.crops import CropStore
 from softgrip.models.loaded import LoadedModels
 from softgrip.models.store import ModelStore
 from softgrip.names import require_name
@@ -37,7 +37,7 @@ class RelaxationServicer(relaxation_pb2_grpc.RelaxationServiceServicer):
         idle_s: float = IDLE_S,
         max_streams: int = MAX_STREAMS,
     ) -> None:
-        self._home, self._idle_s, self._max_streams = home, idle_s, max_streams
+        self._crops, self._idle_s, self._max_streams = CropStore(store, home), idle_s, max_streams
         self._models = LoadedModels(store, "relaxation", lambda m: Batcher(Forecaster.from_store(m)))
         self.open_streams = 0
 
@@ -72,7 +72,7 @@ class RelaxationServicer(relaxation_pb2_grpc.RelaxationServiceServicer):
         if options.pick_id:
             log.info("pick %s: forecasting with %s", require_name("pick_id", options.pick_id), model.ref)
         wants_stress = options.HasField("diameter_mm")
-        poisson_ratio = load_crop(options.crop, self._home).poisson_ratio if wants_stress else 0.0
+        poisson_ratio = (await self._crops.fetch(options.crop)).poisson_ratio if wants_stress else 0.0
         return _Stream(options, model.ref, batcher, poisson_ratio)
 
 

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from softgrip.crops import Crop, load_crop
+from softgrip.crops import Crop
 from softgrip.errors import InputError, require_between
 from softgrip.formats.frames import MATURITIES
+from softgrip.models.crops import CropStore
 from softgrip.models.loaded import LoadedModels
 from softgrip.models.store import ModelStore
 from softgrip.v1 import vision_pb2 as pb
@@ -20,11 +21,11 @@ class VisionPipeline:
     """Keeps the loaded detectors, and turns a frame into measured fruit."""
 
     def __init__(self, store: ModelStore, home: Path | None = None) -> None:
-        self._home = home
+        self._crops = CropStore(store, home)
         self._detectors = LoadedModels(store, "vision", lambda m: Detector(m.files["detector.onnx"]))
 
     def measure(self, frame: pb.Frame) -> pb.MeasureResponse:
-        crop = load_crop(frame.crop, self._home)
+        crop = self._crops.get(frame.crop)
         min_score = frame.min_score if frame.HasField("min_score") else None
         require_between("the least score", min_score or 0, 0, 1)
         rgb = colour_of(frame.image)

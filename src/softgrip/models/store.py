@@ -8,7 +8,7 @@ manifest does, so a reader sees all of it or none.
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -22,7 +22,7 @@ from softgrip.names import require_name
 SHIPPED = Path(__file__).parents[1] / "shipped"
 KINDS = ("vision", "hardness", "relaxation", "colour")
 
-_SEEN = "seen.txt"
+_SEEN, _CARD, _MANIFEST = "seen.txt", "card.md", "manifest.json"
 
 
 class Manifest(BaseModel):
@@ -43,6 +43,7 @@ class Model:
     manifest: Manifest
     files: dict[str, bytes]
     card: str
+    manifest_json: bytes  # as it was hashed
 
     @property
     def ref(self) -> str:
@@ -52,6 +53,10 @@ class Model:
     def seen(self) -> list[str]:
         """The fingerprints of the photos, rows or curves that it learned from."""
         return self.files[_SEEN].decode().split()
+
+    def stored_files(self) -> dict[str, bytes]:
+        """In the order to write them."""
+        return {**self.files, _CARD: self.card.encode(), _MANIFEST: self.manifest_json}
 
 
 class ModelStore:
@@ -87,20 +92,13 @@ class ModelStore:
 
     def load(self, kind: str, name: str) -> Model:
         name, version = self.resolve(kind, name)
-        ref, folder = f"{kind}/{name}@{version}", f"{kind}/{name}/{version}"
+        folder = f"{kind}/{name}/{version}"
         for layer in self._layers:
-            if described := layer.get(f"{folder}/manifest.json"):
+            if layer.exists(f"{folder}/{_MANIFEST}"):
                 break
         else:
-            raise NotFoundError(f"there is no model {ref}")
-        try:
-            manifest = Manifest.model_validate_json(described)
-        except ValidationError as error:
-            raise SoftgripError(f"model {ref} is damaged or from a newer softgrip") from error
-        files = {file: layer.get(f"{folder}/{file}") or b"" for file in manifest.sha256}
-        if _hash(described)[:12] != version or any(_hash(files[f]) != s for f, s in manifest.sha256.items()):
-            raise SoftgripError(f"model {ref} is damaged: it fails its checksum")
-        return Model(kind, name, version, manifest, files, (layer.get(f"{folder}/card.md") or b"").decode())
+            raise NotFoundError(f"there is no model {kind}/{name}@{version}")
+        return verify_model(kind, name, version, lambda file: layer.get(f"{folder}/{file}"))
 
     def publish(
         self,
@@ -114,16 +112,15 @@ class ModelStore:
         card: str,
     ) -> Model:
         """Add a version. The first of a name is put to use; a later one waits to be promoted."""
-        files = {**files, _SEEN: "".join(f"{each}\n" for each in seen).encode()}
-        sums = {file: _hash(data) for file, data in files.items()}
-        manifest = Manifest(sha256=sums, data_fingerprint=sums[_SEEN][:12], config=config, metrics=metrics)
-        described = manifest.model_dump_json(indent=2).encode() + b"\n"
-        model = Model(kind, require_name("model name", name), _hash(described)[:12], manifest, files, card)
-        for file, data in {**files, "card.md": card.encode(), "manifest.json": described}.items():
-            self.blobs.put(f"{kind}/{name}/{model.version}/{file}", data)
+        model = build_model(kind, name, files, seen=seen, config=config, metrics=metrics, card=card)
+        self.add(model)
         if not self.history(kind, name):
             self.activate(model)
         return model
+
+    def add(self, model: Model) -> None:
+        for file, data in model.stored_files().items():
+            self.blobs.put(f"{model.kind}/{model.name}/{model.version}/{file}", data)
 
     def activate(self, model: Model) -> None:
         if not self.is_active(model):
@@ -149,6 +146,37 @@ class ModelStore:
 
     def _write_history(self, kind: str, name: str, versions: list[str]) -> None:
         self.blobs.put(f"{kind}/{name}/ACTIVE", "".join(f"{version}\n" for version in versions).encode())
+
+
+def build_model(
+    kind: str,
+    name: str,
+    files: Mapping[str, bytes],
+    *,
+    seen: Sequence[str],
+    config: dict[str, Any],
+    metrics: dict[str, Any],
+    card: str,
+) -> Model:
+    files = {**files, _SEEN: "".join(f"{each}\n" for each in seen).encode()}
+    sums = {file: _hash(data) for file, data in files.items()}
+    manifest = Manifest(sha256=sums, data_fingerprint=sums[_SEEN][:12], config=config, metrics=metrics)
+    described = manifest.model_dump_json(indent=2).encode() + b"\n"
+    version = _hash(described)[:12]
+    return Model(kind, require_name("model name", name), version, manifest, files, card, described)
+
+
+def verify_model(kind: str, name: str, version: str, read: Callable[[str], bytes | None]) -> Model:
+    """The model whose stored files `read` gives, if they are that version's to the byte."""
+    ref, described = f"{kind}/{name}@{version}", read(_MANIFEST) or b""
+    try:
+        manifest = Manifest.model_validate_json(described)
+    except ValidationError as error:
+        raise SoftgripError(f"model {ref} is damaged or from a newer softgrip") from error
+    files = {file: read(file) or b"" for file in manifest.sha256}
+    if _hash(described)[:12] != version or any(_hash(files[f]) != s for f, s in manifest.sha256.items()):
+        raise SoftgripError(f"model {ref} is damaged: it fails its checksum")
+    return Model(kind, name, version, manifest, files, (read(_CARD) or b"").decode(), described)
 
 
 def split_ref(ref: str) -> tuple[str, str]:

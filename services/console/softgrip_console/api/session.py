@@ -1,5 +1,7 @@
 """Who is using the console, and what they may do."""
 
+import asyncio
+
 from fastapi import APIRouter
 
 from softgrip.auth.access import ROLES, caller
@@ -32,6 +34,6 @@ async def get_session(backends: BackendsDep) -> Session:
         may_call=[method for method, roles in ROLES.items() if not who or who.role in roles],
         outcomes=list(STATE_NAMES),
         reasons=list(REASON_NAMES),
-        crops=list(backends.lab.crops),
+        crops=await asyncio.to_thread(backends.lab.crops),
         grippers=profile_names(),
     )

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from softgrip.crops import load_crop
 from softgrip.errors import InputError
+from softgrip.models.crops import CropStore
 from softgrip.models.learning import Task, fingerprint
 from softgrip.models.store import Model
 from softgrip.v1.tuner_pb2 import JobSpec
@@ -20,7 +20,8 @@ DEFAULT_STEPS = 1000
 
 def train(task: Task, rendered: Sequence[Photo] = ()) -> Model:
     """Train, score on the val split and publish. The same task resumes an interrupted run."""
-    spec, crop, splits = task.spec, load_crop(task.spec.crop, task.home), load_splits(task.data)
+    spec, splits = task.spec, load_splits(task.data)
+    crop = CropStore(task.store, task.home).get(spec.crop)
     held_out = {photo.fingerprint for photo in splits["val"]}
     photos = [photo for photo in splits["train"] if photo.fingerprint not in held_out]
     if spec.base == "imagenet":

@@ -1,4 +1,4 @@
-"""Crops and the database."""
+"""The database."""
 
 import sqlite3
 from contextlib import closing
@@ -7,21 +7,9 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from softgrip.crops import load_crop
 from softgrip.db import open_database
 from softgrip.db.schema import metadata
-from softgrip.errors import InputError, SoftgripError
-from tests.support import ROOT
-
-
-def test_a_users_crop_must_say_where_each_figure_is_from(home):
-    text = (ROOT / "src/softgrip/data/crops/blueberry.toml").read_text()
-    (home / "crops").mkdir(parents=True)
-    (home / "crops/haskap.toml").write_text(text)
-    assert load_crop("Haskap", home).friction == load_crop("blueberry").friction
-    (home / "crops/haskap.toml").write_text(text.replace('0.3, basis = "assumed"', "0.3"))
-    with pytest.raises(InputError, match=r"friction.*basis"):
-        load_crop("haskap", home)
+from softgrip.errors import SoftgripError
 
 
 def test_migrations_build_the_schema(engine):

@@ -1,0 +1,85 @@
+"""Crops, versioned in the store like models, so that they reach every replica and robot."""
+
+import asyncio
+import logging
+import time
+from pathlib import Path
+
+from softgrip.crops import DEFAULT_CROP, Crop, crop_files, parse_crop
+from softgrip.errors import InputError, SoftgripError
+from softgrip.formats.files import read_text
+from softgrip.models.loaded import FRESH_S
+from softgrip.models.store import Model, ModelStore, build_model
+from softgrip.names import require_name
+
+log = logging.getLogger(__name__)
+
+KIND = "crop"
+_FILE = "crop.toml"
+
+
+class CropStore:
+    """The crop in use under each name: a file in `home`/crops, else the store's, else the shipped one."""
+
+    def __init__(self, store: ModelStore, home: Path | None = None) -> None:
+        self._store, self._home = store, home
+        self._loaded: dict[str, tuple[float, Crop]] = {}
+
+    def names(self) -> list[str]:
+        return sorted({*self.own_files(), *self._store.names(KIND), *crop_files()})
+
+    def own_files(self) -> dict[str, Path]:
+        return crop_files(self._home / "crops") if self._home else {}
+
+    def get(self, name: str) -> Crop:
+        """A change counts within a second. While the store is away, the last one read stands."""
+        if crop := self._fresh(name):
+            return crop
+        try:
+            crop = _parse(self.version(name))
+        except SoftgripError as error:
+            if isinstance(error, InputError) or name not in self._loaded:
+                raise
+            log.error("still using the crop %s as it was: %s", name, error)
+            crop = self._loaded[name][1]
+        self._loaded[name] = time.monotonic(), crop
+        return crop
+
+    async def fetch(self, name: str) -> Crop:
+        """As `get`, with the store's I/O kept off the event loop."""
+        return self._fresh(name) or await asyncio.to_thread(self.get, name)
+
+    def version(self, name: str) -> Model:
+        """The version in use. A file has the version that publishing it would give."""
+        name = require_name("crop", name or DEFAULT_CROP).lower()
+        path = self.own_files().get(name)
+        if not path and self._store.history(KIND, name):
+            return self._store.load(KIND, name)
+        if not (path := path or crop_files().get(name)):
+            raise InputError(f"no crop named {name!r}; known: {', '.join(self.names())}")
+        return _version_of(name, path)
+
+    def publish(self, name: str, path: Path) -> Model:
+        """Store a file as a new version, and put it to use."""
+        name = require_name("crop", name).lower()
+        versions = [_version_of(name, path)]
+        if name in crop_files() and not self._store.history(KIND, name):  # so that it can be rolled back to
+            versions.insert(0, _version_of(name, crop_files()[name]))
+        for version in versions:
+            self._store.add(version)
+            self._store.activate(version)
+        return versions[-1]
+
+    def _fresh(self, name: str) -> Crop | None:
+        entry = self._loaded.get(name)
+        return entry[1] if entry and time.monotonic() < entry[0] + FRESH_S else None
+
+
+def _version_of(name: str, path: Path) -> Model:
+    text = read_text(path)
+    parse_crop(name, text, path)
+    return build_model(KIND, name, {_FILE: text.encode()}, seen=(), config={}, metrics={}, card=text)
+
+
+def _parse(version: Model) -> Crop:
+    return parse_crop(version.name, version.files[_FILE].decode(), version.ref)
