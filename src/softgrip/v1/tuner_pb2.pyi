@@ -508,6 +508,26 @@ class JobSpec(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class ClassesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     KIND_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
     DATASET_ID_FIELD_NUMBER: _builtins.int
@@ -522,6 +542,7 @@ class JobSpec(_message.Message):
     SEARCH_FIELD_NUMBER: _builtins.int
     CANDIDATE_FIELD_NUMBER: _builtins.int
     COMPARE_ONLY_FIELD_NUMBER: _builtins.int
+    CLASSES_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
     """Training: hardness, vision or relaxation. Tuning: tune-colour, tune-rbf, tune-bp, tune-forest
     or tune-relaxation. Or review, which judges `candidate` against the version in use.
@@ -541,7 +562,7 @@ class JobSpec(_message.Message):
     crop: _builtins.str
     """For vision. Default: blueberry."""
     rendered: _builtins.int
-    """For vision: rendered blueberry scenes to mix in."""
+    """For vision: rendered scenes of the crop to mix in."""
     candidate: _builtins.str
     """For review: KIND/NAME@VERSION."""
     compare_only: _builtins.bool
@@ -557,6 +578,12 @@ class JobSpec(_message.Message):
     @_builtins.property
     def search(self) -> Global___Search:
         """For tuning; its seed also seeds vision."""
+
+    @_builtins.property
+    def classes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """For vision: what each of the dataset's class names means: immature, semi-mature, mature, stem
+        or ignore.
+        """
 
     def __init__(
         self,
@@ -575,10 +602,11 @@ class JobSpec(_message.Message):
         search: Global___Search | None = ...,
         candidate: _builtins.str = ...,
         compare_only: _builtins.bool = ...,
+        classes: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_risk", b"_risk", "exports", b"exports", "risk", b"risk", "search", b"search", "table", b"table"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_risk", b"_risk", "base", b"base", "candidate", b"candidate", "compare_only", b"compare_only", "credit", b"credit", "crop", b"crop", "dataset_id", b"dataset_id", "exports", b"exports", "kind", b"kind", "name", b"name", "rendered", b"rendered", "risk", b"risk", "search", b"search", "steps", b"steps", "table", b"table"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_risk", b"_risk", "base", b"base", "candidate", b"candidate", "classes", b"classes", "compare_only", b"compare_only", "credit", b"credit", "crop", b"crop", "dataset_id", b"dataset_id", "exports", b"exports", "kind", b"kind", "name", b"name", "rendered", b"rendered", "risk", b"risk", "search", b"search", "steps", b"steps", "table", b"table"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__risk: _TypeAlias = _typing.Literal["risk"]  # noqa: Y015
     _WhichOneofArgType__risk: _TypeAlias = _typing.Literal["_risk", b"_risk"]  # noqa: Y015
