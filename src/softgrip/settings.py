@@ -77,6 +77,12 @@ class Settings(BaseSettings):
     vision_workers: int = Field(2, ge=1, le=64)
     """Frames measured at once; more are refused."""
 
+    onnx_providers: str = "CPUExecutionProvider"
+    """ONNX Runtime's providers for the detector, best first, with commas between them."""
+
+    onnx_threads: int = Field(1, ge=1, le=256)
+    """Threads for each frame in the detector."""
+
     @field_validator("home")
     @classmethod
     def _expand(cls, home: Path) -> Path:

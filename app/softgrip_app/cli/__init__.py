@@ -1,5 +1,6 @@
 """The `softgrip` command. Exit 0: it ran. Exit 2: bad input. Exit 1: anything else."""
 
+import io
 import logging
 import os
 import sys
@@ -22,7 +23,10 @@ from softgrip_app.cli import (
     vision,
 )
 
-_TRAIN_ONLY = {"torch", "onnx", "onnxscript", "huggingface_hub"}
+_EXTRAS = {
+    **dict.fromkeys(("torch", "onnx", "onnxscript", "huggingface_hub"), "train"),
+    "mujoco": "mujoco",
+}
 
 app = typer.Typer(
     help="Pick soft fruit without crushing or dropping it.",
@@ -46,6 +50,9 @@ app.add_typer(relaxation.app, name="relaxation")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # an ASCII locale cannot print R² or a sample's name
+            stream.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     try:
         app(arguments, prog_name="softgrip")
@@ -54,7 +61,7 @@ def main(arguments: list[str] | None = None) -> None:
     except SoftgripError as error:
         _fail(str(error), 1)
     except ModuleNotFoundError as error:
-        extra = "train" if error.name in _TRAIN_ONLY else "server"
+        extra = _EXTRAS.get(error.name or "", "server")
         _fail(f"this command needs {error.name}: install softgrip with its '{extra}' extra", 2)
     except OSError as error:
         if error.filename is None:

@@ -35,6 +35,8 @@ class _PickStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_PickState.V
     PICK_STATE_MISSED: _PickState.ValueType  # 6
     PICK_STATE_DROPPED: _PickState.ValueType  # 7
     PICK_STATE_RUPTURED: _PickState.ValueType  # 8
+    PICK_STATE_UNKNOWN: _PickState.ValueType  # 9
+    """The evidence does not say how it ended; the reason says why."""
 
 class PickState(_PickState, metaclass=_PickStateEnumTypeWrapper):
     """How far a pick has come. From PICKED on, each is final."""
@@ -48,6 +50,8 @@ PICK_STATE_REFUSED: PickState.ValueType  # 5
 PICK_STATE_MISSED: PickState.ValueType  # 6
 PICK_STATE_DROPPED: PickState.ValueType  # 7
 PICK_STATE_RUPTURED: PickState.ValueType  # 8
+PICK_STATE_UNKNOWN: PickState.ValueType  # 9
+"""The evidence does not say how it ended; the reason says why."""
 Global___PickState: _TypeAlias = PickState  # noqa: Y015
 
 class _ForceSource:
@@ -75,6 +79,48 @@ FORCE_SOURCE_COMMANDED: ForceSource.ValueType  # 2
 FORCE_SOURCE_ESTIMATED: ForceSource.ValueType  # 3
 """Looked up from the setting in the gripper's calibration table."""
 Global___ForceSource: _TypeAlias = ForceSource  # noqa: Y015
+
+class _HoldEventKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _HoldEventKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_HoldEventKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    HOLD_EVENT_KIND_UNSPECIFIED: _HoldEventKind.ValueType  # 0
+    HOLD_EVENT_KIND_DETACHED: _HoldEventKind.ValueType  # 1
+    """The stem broke."""
+    HOLD_EVENT_KIND_SLIPPED: _HoldEventKind.ValueType  # 2
+    """The fruit moved between the pads, and is still held."""
+    HOLD_EVENT_KIND_PULL_LIMIT: _HoldEventKind.ValueType  # 3
+    """The pull is more than the highest safe squeeze is sure to hold."""
+    HOLD_EVENT_KIND_STILL_ATTACHED: _HoldEventKind.ValueType  # 4
+    """The fruit slid out of the fingers, and stayed on the plant."""
+    HOLD_EVENT_KIND_DROPPED: _HoldEventKind.ValueType  # 5
+    """The fruit fell."""
+    HOLD_EVENT_KIND_RUPTURED: _HoldEventKind.ValueType  # 6
+    """The fruit burst."""
+    HOLD_EVENT_KIND_ALARM: _HoldEventKind.ValueType  # 7
+    """The robot was stopped, or the gripper or its sensor failed."""
+
+class HoldEventKind(_HoldEventKind, metaclass=_HoldEventKindEnumTypeWrapper):
+    """What can happen during a hold."""
+
+HOLD_EVENT_KIND_UNSPECIFIED: HoldEventKind.ValueType  # 0
+HOLD_EVENT_KIND_DETACHED: HoldEventKind.ValueType  # 1
+"""The stem broke."""
+HOLD_EVENT_KIND_SLIPPED: HoldEventKind.ValueType  # 2
+"""The fruit moved between the pads, and is still held."""
+HOLD_EVENT_KIND_PULL_LIMIT: HoldEventKind.ValueType  # 3
+"""The pull is more than the highest safe squeeze is sure to hold."""
+HOLD_EVENT_KIND_STILL_ATTACHED: HoldEventKind.ValueType  # 4
+"""The fruit slid out of the fingers, and stayed on the plant."""
+HOLD_EVENT_KIND_DROPPED: HoldEventKind.ValueType  # 5
+"""The fruit fell."""
+HOLD_EVENT_KIND_RUPTURED: HoldEventKind.ValueType  # 6
+"""The fruit burst."""
+HOLD_EVENT_KIND_ALARM: HoldEventKind.ValueType  # 7
+"""The robot was stopped, or the gripper or its sensor failed."""
+Global___HoldEventKind: _TypeAlias = HoldEventKind  # noqa: Y015
 
 class _EventKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -278,7 +324,7 @@ class ForceWindow(_message.Message):
     setting_n: _builtins.float
     """Sent to the gripper: the target or the gripper's floor, whichever is higher."""
     limit_n: _builtins.float
-    """Never exceeded, even at the top of the gripper's tolerance."""
+    """Never exceeded by the gripper, even at the top of its tolerance and with its overshoot."""
     def __init__(
         self,
         *,
@@ -310,6 +356,10 @@ class GripOrder(_message.Message):
     STIFFNESS_N_MM_FIELD_NUMBER: _builtins.int
     FIXED_WIDTH_FIELD_NUMBER: _builtins.int
     FIRM_FIELD_NUMBER: _builtins.int
+    DIAMETER_SD_MM_FIELD_NUMBER: _builtins.int
+    FRICTION_FIELD_NUMBER: _builtins.int
+    OPENING_MM_FIELD_NUMBER: _builtins.int
+    TRAITS_FIELD_NUMBER: _builtins.int
     crop: _builtins.str
     """The crop's name."""
     diameter_mm: _builtins.float
@@ -326,9 +376,19 @@ class GripOrder(_message.Message):
     """The fingers must not move once the hold has begun, so the first squeeze has to last."""
     firm: _builtins.bool
     """The target is meant as given. Otherwise forecasts refine it, inside the window."""
+    diameter_sd_mm: _builtins.float
+    """One standard deviation of the diameter."""
+    friction: _builtins.float
+    """Between skin and pad; it says how hard a pull must be squeezed. Zero means 0.3."""
+    opening_mm: _builtins.float
+    """How far the fingers open for the approach. Zero leaves it to the gateway."""
     @_builtins.property
     def window(self) -> Global___ForceWindow:
         """The forces."""
+
+    @_builtins.property
+    def traits(self) -> Global___FruitTraits:
+        """What fruit of this crop is like. Only a simulated gripper reads it."""
 
     def __init__(
         self,
@@ -342,14 +402,76 @@ class GripOrder(_message.Message):
         stiffness_n_mm: _builtins.float = ...,
         fixed_width: _builtins.bool = ...,
         firm: _builtins.bool = ...,
+        diameter_sd_mm: _builtins.float = ...,
+        friction: _builtins.float = ...,
+        opening_mm: _builtins.float = ...,
+        traits: Global___FruitTraits | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["window", b"window"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["traits", b"traits", "window", b"window"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["crop", b"crop", "diameter_mm", b"diameter_mm", "diameter_tolerance_mm", b"diameter_tolerance_mm", "firm", b"firm", "fixed_width", b"fixed_width", "hold_s", b"hold_s", "max_squeeze_mm", b"max_squeeze_mm", "stiffness_n_mm", b"stiffness_n_mm", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["crop", b"crop", "diameter_mm", b"diameter_mm", "diameter_sd_mm", b"diameter_sd_mm", "diameter_tolerance_mm", b"diameter_tolerance_mm", "firm", b"firm", "fixed_width", b"fixed_width", "friction", b"friction", "hold_s", b"hold_s", "max_squeeze_mm", b"max_squeeze_mm", "opening_mm", b"opening_mm", "stiffness_n_mm", b"stiffness_n_mm", "traits", b"traits", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GripOrder: _TypeAlias = GripOrder  # noqa: Y015
+
+@_typing.final
+class FruitTraits(_message.Message):
+    """A crop's figures, from which the simulator draws each fruit."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TYPICAL_DIAMETER_MM_FIELD_NUMBER: _builtins.int
+    SHAPE_RATIO_FIELD_NUMBER: _builtins.int
+    DENSITY_G_CM3_FIELD_NUMBER: _builtins.int
+    STIFFNESS_N_MM_FIELD_NUMBER: _builtins.int
+    RUPTURE_N_FIELD_NUMBER: _builtins.int
+    FRICTION_FIELD_NUMBER: _builtins.int
+    DETACHMENT_N_FIELD_NUMBER: _builtins.int
+    RELAXATION_SHARES_FIELD_NUMBER: _builtins.int
+    RELAXATION_TIMES_S_FIELD_NUMBER: _builtins.int
+    typical_diameter_mm: _builtins.float
+    """The size at which the stiffness and the rupture force hold."""
+    shape_ratio: _builtins.float
+    """From stem to tip, over the diameter."""
+    density_g_cm3: _builtins.float
+    """Of the whole fruit."""
+    stiffness_n_mm: _builtins.float
+    """Of a sound fruit, at first contact."""
+    rupture_n: _builtins.float
+    """Per contact."""
+    friction: _builtins.float
+    """Against the pads, at the low end."""
+    detachment_n: _builtins.float
+    """The pull that breaks the stem, at the high end."""
+    @_builtins.property
+    def relaxation_shares(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The share of the force that each Maxwell term loses."""
+
+    @_builtins.property
+    def relaxation_times_s(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The time constant of each."""
+
+    def __init__(
+        self,
+        *,
+        typical_diameter_mm: _builtins.float = ...,
+        shape_ratio: _builtins.float = ...,
+        density_g_cm3: _builtins.float = ...,
+        stiffness_n_mm: _builtins.float = ...,
+        rupture_n: _builtins.float = ...,
+        friction: _builtins.float = ...,
+        detachment_n: _builtins.float = ...,
+        relaxation_shares: _abc.Iterable[_builtins.float] | None = ...,
+        relaxation_times_s: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["density_g_cm3", b"density_g_cm3", "detachment_n", b"detachment_n", "friction", b"friction", "relaxation_shares", b"relaxation_shares", "relaxation_times_s", b"relaxation_times_s", "rupture_n", b"rupture_n", "shape_ratio", b"shape_ratio", "stiffness_n_mm", b"stiffness_n_mm", "typical_diameter_mm", b"typical_diameter_mm"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FruitTraits: _TypeAlias = FruitTraits  # noqa: Y015
 
 @_typing.final
 class Reply(_message.Message):
@@ -469,6 +591,9 @@ class GripperProfile(_message.Message):
     SIMULATED_FIELD_NUMBER: _builtins.int
     SET_IN_PERCENT_FIELD_NUMBER: _builtins.int
     CONVENTION_FIELD_NUMBER: _builtins.int
+    OVERSHOOT_MM_FIELD_NUMBER: _builtins.int
+    SENSOR_DELAY_S_FIELD_NUMBER: _builtins.int
+    PADS_MM_N_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Such as rg2-ft."""
     floor_n: _builtins.float
@@ -489,6 +614,12 @@ class GripperProfile(_message.Message):
     """Whether the gripper takes a percentage, and so needs a calibration table."""
     convention: _builtins.float
     """The maker's newtons for one newton per contact: 1, or 2 where both jaws are summed."""
+    overshoot_mm: _builtins.float
+    """How far the fingers may run on past their goal, or past a stall. Default: 0.3."""
+    sensor_delay_s: _builtins.float
+    """How old a force reading may be. Default: 0.1."""
+    pads_mm_n: _builtins.float
+    """How far the two pads together give under each newton; measured at commissioning."""
     def __init__(
         self,
         *,
@@ -502,12 +633,22 @@ class GripperProfile(_message.Message):
         simulated: _builtins.bool = ...,
         set_in_percent: _builtins.bool = ...,
         convention: _builtins.float = ...,
+        overshoot_mm: _builtins.float | None = ...,
+        sensor_delay_s: _builtins.float | None = ...,
+        pads_mm_n: _builtins.float = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_overshoot_mm", b"_overshoot_mm", "_sensor_delay_s", b"_sensor_delay_s", "overshoot_mm", b"overshoot_mm", "sensor_delay_s", b"sensor_delay_s"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["calibrated", b"calibrated", "convention", b"convention", "floor_n", b"floor_n", "has_force_sensor", b"has_force_sensor", "max_n", b"max_n", "name", b"name", "set_in_percent", b"set_in_percent", "simulated", b"simulated", "stroke_mm", b"stroke_mm", "tolerance", b"tolerance"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_overshoot_mm", b"_overshoot_mm", "_sensor_delay_s", b"_sensor_delay_s", "calibrated", b"calibrated", "convention", b"convention", "floor_n", b"floor_n", "has_force_sensor", b"has_force_sensor", "max_n", b"max_n", "name", b"name", "overshoot_mm", b"overshoot_mm", "pads_mm_n", b"pads_mm_n", "sensor_delay_s", b"sensor_delay_s", "set_in_percent", b"set_in_percent", "simulated", b"simulated", "stroke_mm", b"stroke_mm", "tolerance", b"tolerance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__overshoot_mm: _TypeAlias = _typing.Literal["overshoot_mm"]  # noqa: Y015
+    _WhichOneofArgType__overshoot_mm: _TypeAlias = _typing.Literal["_overshoot_mm", b"_overshoot_mm"]  # noqa: Y015
+    _WhichOneofReturnType__sensor_delay_s: _TypeAlias = _typing.Literal["sensor_delay_s"]  # noqa: Y015
+    _WhichOneofArgType__sensor_delay_s: _TypeAlias = _typing.Literal["_sensor_delay_s", b"_sensor_delay_s"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__overshoot_mm) -> _WhichOneofReturnType__overshoot_mm | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sensor_delay_s) -> _WhichOneofReturnType__sensor_delay_s | None: ...
 
 Global___GripperProfile: _TypeAlias = GripperProfile  # noqa: Y015
 
@@ -532,14 +673,19 @@ class PickResult(_message.Message):
     LIMIT_N_FIELD_NUMBER: _builtins.int
     SLIPS_FIELD_NUMBER: _builtins.int
     OUTLOOKS_FIELD_NUMBER: _builtins.int
+    ALARMS_FIELD_NUMBER: _builtins.int
+    DETACHED_FIELD_NUMBER: _builtins.int
+    PEAK_PULL_N_FIELD_NUMBER: _builtins.int
+    FELT_DIAMETER_MM_FIELD_NUMBER: _builtins.int
+    EVENTS_FIELD_NUMBER: _builtins.int
     state: Global___PickState.ValueType
     """How far it has come."""
     reason: _common_pb2.Reason.ValueType
-    """Why it was refused or failed."""
+    """Why it was refused or failed. A picked fruit has one if its hold raised an alarm."""
     detail: _builtins.str
     """The reason, in a sentence."""
     peak_force_n: _builtins.float
-    """The highest force, averaged over a few samples."""
+    """The highest force, averaged over a few samples unless one stands far out of the noise."""
     force_source: Global___ForceSource.ValueType
     """Of the peak and the trace."""
     held_from_s: _builtins.float
@@ -558,6 +704,12 @@ class PickResult(_message.Message):
     """Present if the fruit's softness lowered the order's limit."""
     slips: _builtins.int
     """How often the force fell further than relaxation explains, with the fruit still there."""
+    detached: _builtins.bool
+    """Whether the stem was seen to break; absent if no pull was felt, or its end was not clear."""
+    peak_pull_n: _builtins.float
+    """The highest pull, from the fingertips' side axes or the robot's wrist."""
+    felt_diameter_mm: _builtins.float
+    """The fruit's size between the fingers, less what the pads gave; absent without a sensor."""
     @_builtins.property
     def trace(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Sample]:
         """From the start of the grip; thinned in a long hold."""
@@ -565,6 +717,14 @@ class PickResult(_message.Message):
     @_builtins.property
     def outlooks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Outlook]:
         """The first forecast after each squeeze of the hold, and some between; thinned in a long hold."""
+
+    @_builtins.property
+    def alarms(self) -> _containers.RepeatedCompositeFieldContainer[Global___Alarm]:
+        """Each kind of alarm between the grip and the release, in the order that they first came."""
+
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___HoldEvent]:
+        """What happened during the hold, in order."""
 
     def __init__(
         self,
@@ -584,23 +744,38 @@ class PickResult(_message.Message):
         limit_n: _builtins.float | None = ...,
         slips: _builtins.int = ...,
         outlooks: _abc.Iterable[Global___Outlook] | None = ...,
+        alarms: _abc.Iterable[Global___Alarm] | None = ...,
+        detached: _builtins.bool | None = ...,
+        peak_pull_n: _builtins.float | None = ...,
+        felt_diameter_mm: _builtins.float | None = ...,
+        events: _abc.Iterable[Global___HoldEvent] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_applied_s", b"_applied_s", "_held_from_s", b"_held_from_s", "_limit_n", b"_limit_n", "_peak_force_n", b"_peak_force_n", "_stiffness_n_mm", b"_stiffness_n_mm", "applied_s", b"applied_s", "held_from_s", b"held_from_s", "limit_n", b"limit_n", "peak_force_n", b"peak_force_n", "stiffness_n_mm", b"stiffness_n_mm"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_applied_s", b"_applied_s", "_detached", b"_detached", "_felt_diameter_mm", b"_felt_diameter_mm", "_held_from_s", b"_held_from_s", "_limit_n", b"_limit_n", "_peak_force_n", b"_peak_force_n", "_peak_pull_n", b"_peak_pull_n", "_stiffness_n_mm", b"_stiffness_n_mm", "applied_s", b"applied_s", "detached", b"detached", "felt_diameter_mm", b"felt_diameter_mm", "held_from_s", b"held_from_s", "limit_n", b"limit_n", "peak_force_n", b"peak_force_n", "peak_pull_n", b"peak_pull_n", "stiffness_n_mm", b"stiffness_n_mm"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_applied_s", b"_applied_s", "_held_from_s", b"_held_from_s", "_limit_n", b"_limit_n", "_peak_force_n", b"_peak_force_n", "_stiffness_n_mm", b"_stiffness_n_mm", "applied_s", b"applied_s", "detail", b"detail", "force_source", b"force_source", "forecasts", b"forecasts", "held_from_s", b"held_from_s", "limit_n", b"limit_n", "outlooks", b"outlooks", "peak_force_n", b"peak_force_n", "reason", b"reason", "relaxation_model", b"relaxation_model", "resqueezes", b"resqueezes", "slips", b"slips", "state", b"state", "stiffness_n_mm", b"stiffness_n_mm", "trace", b"trace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_applied_s", b"_applied_s", "_detached", b"_detached", "_felt_diameter_mm", b"_felt_diameter_mm", "_held_from_s", b"_held_from_s", "_limit_n", b"_limit_n", "_peak_force_n", b"_peak_force_n", "_peak_pull_n", b"_peak_pull_n", "_stiffness_n_mm", b"_stiffness_n_mm", "alarms", b"alarms", "applied_s", b"applied_s", "detached", b"detached", "detail", b"detail", "events", b"events", "felt_diameter_mm", b"felt_diameter_mm", "force_source", b"force_source", "forecasts", b"forecasts", "held_from_s", b"held_from_s", "limit_n", b"limit_n", "outlooks", b"outlooks", "peak_force_n", b"peak_force_n", "peak_pull_n", b"peak_pull_n", "reason", b"reason", "relaxation_model", b"relaxation_model", "resqueezes", b"resqueezes", "slips", b"slips", "state", b"state", "stiffness_n_mm", b"stiffness_n_mm", "trace", b"trace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__applied_s: _TypeAlias = _typing.Literal["applied_s"]  # noqa: Y015
     _WhichOneofArgType__applied_s: _TypeAlias = _typing.Literal["_applied_s", b"_applied_s"]  # noqa: Y015
+    _WhichOneofReturnType__detached: _TypeAlias = _typing.Literal["detached"]  # noqa: Y015
+    _WhichOneofArgType__detached: _TypeAlias = _typing.Literal["_detached", b"_detached"]  # noqa: Y015
+    _WhichOneofReturnType__felt_diameter_mm: _TypeAlias = _typing.Literal["felt_diameter_mm"]  # noqa: Y015
+    _WhichOneofArgType__felt_diameter_mm: _TypeAlias = _typing.Literal["_felt_diameter_mm", b"_felt_diameter_mm"]  # noqa: Y015
     _WhichOneofReturnType__held_from_s: _TypeAlias = _typing.Literal["held_from_s"]  # noqa: Y015
     _WhichOneofArgType__held_from_s: _TypeAlias = _typing.Literal["_held_from_s", b"_held_from_s"]  # noqa: Y015
     _WhichOneofReturnType__limit_n: _TypeAlias = _typing.Literal["limit_n"]  # noqa: Y015
     _WhichOneofArgType__limit_n: _TypeAlias = _typing.Literal["_limit_n", b"_limit_n"]  # noqa: Y015
     _WhichOneofReturnType__peak_force_n: _TypeAlias = _typing.Literal["peak_force_n"]  # noqa: Y015
     _WhichOneofArgType__peak_force_n: _TypeAlias = _typing.Literal["_peak_force_n", b"_peak_force_n"]  # noqa: Y015
+    _WhichOneofReturnType__peak_pull_n: _TypeAlias = _typing.Literal["peak_pull_n"]  # noqa: Y015
+    _WhichOneofArgType__peak_pull_n: _TypeAlias = _typing.Literal["_peak_pull_n", b"_peak_pull_n"]  # noqa: Y015
     _WhichOneofReturnType__stiffness_n_mm: _TypeAlias = _typing.Literal["stiffness_n_mm"]  # noqa: Y015
     _WhichOneofArgType__stiffness_n_mm: _TypeAlias = _typing.Literal["_stiffness_n_mm", b"_stiffness_n_mm"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__applied_s) -> _WhichOneofReturnType__applied_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__detached) -> _WhichOneofReturnType__detached | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__felt_diameter_mm) -> _WhichOneofReturnType__felt_diameter_mm | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__held_from_s) -> _WhichOneofReturnType__held_from_s | None: ...
     @_typing.overload
@@ -608,9 +783,75 @@ class PickResult(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__peak_force_n) -> _WhichOneofReturnType__peak_force_n | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__peak_pull_n) -> _WhichOneofReturnType__peak_pull_n | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__stiffness_n_mm) -> _WhichOneofReturnType__stiffness_n_mm | None: ...
 
 Global___PickResult: _TypeAlias = PickResult  # noqa: Y015
+
+@_typing.final
+class Alarm(_message.Message):
+    """Something in a pick that a person should know of."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TIME_S_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
+    time_s: _builtins.float
+    """When it first came, in the trace's time."""
+    reason: _common_pb2.Reason.ValueType
+    """Its kind."""
+    detail: _builtins.str
+    """In a sentence."""
+    def __init__(
+        self,
+        *,
+        time_s: _builtins.float = ...,
+        reason: _common_pb2.Reason.ValueType = ...,
+        detail: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "reason", b"reason", "time_s", b"time_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Alarm: _TypeAlias = Alarm  # noqa: Y015
+
+@_typing.final
+class HoldEvent(_message.Message):
+    """Something that the robot's program may want to act on, while it pulls and carries."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    TIME_S_FIELD_NUMBER: _builtins.int
+    PULL_N_FIELD_NUMBER: _builtins.int
+    STOP_PULLING_FIELD_NUMBER: _builtins.int
+    kind: Global___HoldEventKind.ValueType
+    """What happened."""
+    time_s: _builtins.float
+    """When it was noticed, in the trace's time."""
+    pull_n: _builtins.float
+    """The highest pull up to then; zero if none was felt."""
+    stop_pulling: _builtins.bool
+    """Pulling on gains nothing: the fruit is off the plant, is lost, or cannot be held any harder."""
+    def __init__(
+        self,
+        *,
+        kind: Global___HoldEventKind.ValueType = ...,
+        time_s: _builtins.float = ...,
+        pull_n: _builtins.float = ...,
+        stop_pulling: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "pull_n", b"pull_n", "stop_pulling", b"stop_pulling", "time_s", b"time_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HoldEvent: _TypeAlias = HoldEvent  # noqa: Y015
 
 @_typing.final
 class Outlook(_message.Message):

@@ -67,7 +67,11 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     REASON_UNKNOWN_PICK: _Reason.ValueType  # 39
     """The gateway has never gripped this pick."""
     REASON_SPOOL_FULL: _Reason.ValueType  # 40
-    """So many events are waiting for the database that another pick's could not be kept."""
+    """So many records are waiting for the database that another could not be kept."""
+    REASON_NO_PERMIT: _Reason.ValueType  # 41
+    """An on-board robot has been out of contact with its fleet for longer than its permit."""
+    REASON_JOURNAL_FAULT: _Reason.ValueType  # 42
+    """The gateway's journal is damaged, or cannot be written."""
     REASON_NO_CONTACT: _Reason.ValueType  # 50
     """The fingers closed past the planned size and met nothing."""
     REASON_SIZE_MISMATCH: _Reason.ValueType  # 51
@@ -81,7 +85,11 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     REASON_GRIPPER_FAULT: _Reason.ValueType  # 55
     """The gripper reported a fault, or did not do as told."""
     REASON_INTERRUPTED: _Reason.ValueType  # 56
-    """A release, a lost lease or a restart came before the fruit was held."""
+    """The gateway restarted in mid-pick, or a release came before the fruit was held."""
+    REASON_OUTSIDE_LOAD: _Reason.ValueType  # 57
+    """Something other than the gripper pressed the fruit beyond its limit."""
+    REASON_STILL_ATTACHED: _Reason.ValueType  # 58
+    """The fruit stayed on the plant: it slid out under the pull, or the stem still pulled at the release."""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper):
     """Why a fruit or a command was refused, or why a pick failed."""
@@ -130,7 +138,11 @@ REASON_OVER_LIMIT: Reason.ValueType  # 38
 REASON_UNKNOWN_PICK: Reason.ValueType  # 39
 """The gateway has never gripped this pick."""
 REASON_SPOOL_FULL: Reason.ValueType  # 40
-"""So many events are waiting for the database that another pick's could not be kept."""
+"""So many records are waiting for the database that another could not be kept."""
+REASON_NO_PERMIT: Reason.ValueType  # 41
+"""An on-board robot has been out of contact with its fleet for longer than its permit."""
+REASON_JOURNAL_FAULT: Reason.ValueType  # 42
+"""The gateway's journal is damaged, or cannot be written."""
 REASON_NO_CONTACT: Reason.ValueType  # 50
 """The fingers closed past the planned size and met nothing."""
 REASON_SIZE_MISMATCH: Reason.ValueType  # 51
@@ -144,7 +156,11 @@ REASON_SENSOR_FAULT: Reason.ValueType  # 54
 REASON_GRIPPER_FAULT: Reason.ValueType  # 55
 """The gripper reported a fault, or did not do as told."""
 REASON_INTERRUPTED: Reason.ValueType  # 56
-"""A release, a lost lease or a restart came before the fruit was held."""
+"""The gateway restarted in mid-pick, or a release came before the fruit was held."""
+REASON_OUTSIDE_LOAD: Reason.ValueType  # 57
+"""Something other than the gripper pressed the fruit beyond its limit."""
+REASON_STILL_ATTACHED: Reason.ValueType  # 58
+"""The fruit stayed on the plant: it slid out under the pull, or the stem still pulled at the release."""
 Global___Reason: _TypeAlias = Reason  # noqa: Y015
 
 @_typing.final
