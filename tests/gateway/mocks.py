@@ -59,10 +59,12 @@ class Device:
 
 class MockRG2(Device):
     profile, force_register, safety_bits, sums_jaws, stop_lets_go = "rg2", 0, 0, False, False
+    product = 0x20
 
     def registers(self, now):
         status = now.busy | now.stalled << 1 | self.safety_bits
         return dict.fromkeys(range(258, 276), 0) | {
+            0x600: self.product,
             267: 10 * now.width_mm + 90,
             268: status,
             275: 10 * now.width_mm,
@@ -83,12 +85,16 @@ class MockRG2(Device):
 
 class MockRG2FT(MockRG2):
     profile, force_register, axis, signs, sensor_status = "rg2-ft", 2, 2, (1, 1), 0
-    detects_any_contact = False
+    product, detects_any_contact = 0x22, False
 
     def registers(self, now):
         noise, force_n = vars(self).setdefault("noise", random.Random(0)), self.rig.fruit.force_n
         registers = dict.fromkeys(range(257, 283), 0) | {257: self.sensor_status, 280: 10 * now.width_mm}
-        registers |= {281: now.busy, 282: now.stalled or (self.detects_any_contact and force_n > 0.1)}
+        registers |= {
+            0x600: self.product,
+            281: now.busy,
+            282: now.stalled or (self.detects_any_contact and force_n > 0.1),
+        }
         for first, sign in zip((259, 268), self.signs, strict=True):
             for axis in range(3):
                 squeeze_n = sign * force_n * (axis == self.axis)

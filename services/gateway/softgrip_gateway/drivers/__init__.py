@@ -5,6 +5,8 @@ called with an `Address`, and returns a `softgrip.grippers.Gripper`.
 """
 
 import hashlib
+import os
+import socket
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -33,12 +35,24 @@ class Address:
         return [int(self.options.get(name, default)) for name, default in defaults.items()]
 
     @property
+    def endpoint(self) -> str:
+        """The same for every spelling of one address. A driver may set a finer `endpoint` of its own."""
+        return host_endpoint(self.host, self.port) if self.host else os.path.realpath(self.device)
+
+    @property
     def calibration_path(self) -> Path:
         """A table belongs to one unit, so to one address."""
         where = f"{self.host}:{self.port}{self.device}#{self.options.get('unit', '')}"
         return (
             self.home / "grippers" / f"{self.profile}-{hashlib.sha256(where.encode()).hexdigest()[:8]}.json"
         )
+
+
+def host_endpoint(host: str, port: int | None) -> str:
+    try:
+        return f"{socket.gethostbyname(host)}:{port}"
+    except (OSError, UnicodeError):  # the driver will say that it cannot reach it
+        return f"{host}:{port}"
 
 
 def parse_address(url: str, home: Path) -> Address:

@@ -10,7 +10,7 @@ from pymodbus.exceptions import ModbusException
 
 from softgrip.errors import InputError
 from softgrip.grippers import GripperError
-from softgrip_gateway.drivers import Address
+from softgrip_gateway.drivers import Address, host_endpoint
 
 logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # its failures come back as GripperError
 
@@ -20,12 +20,14 @@ _ILLEGAL_FUNCTION = 1
 
 class Unit:
     def __init__(
-        self, client: AsyncModbusTcpClient | AsyncModbusSerialClient, number: int, name: str
+        self, client: AsyncModbusTcpClient | AsyncModbusSerialClient, number: int, name: str, endpoint: str
     ) -> None:
         if not 1 <= number <= 247:  # 0 would be a broadcast
             raise InputError(f"a Modbus unit is from 1 to 247, not {number}")
-        self._client, self._number, self._name = client, number, name
-        self._read = client.read_holding_registers
+        self._client, self._number, self.name = client, number, name
+        self.breaks = 0  # requests that failed
+        self._input_registers: set[int] = set()
+        self.endpoint = endpoint
         self._turn = asyncio.Lock()
 
     @classmethod
@@ -36,7 +38,7 @@ class Unit:
         client = AsyncModbusTcpClient(
             address.host, port=port, timeout=_TIMEOUT_S, retries=0, reconnect_delay=0
         )
-        return cls(client, number, f"{address.host}:{port}")
+        return cls(client, number, f"{address.host}:{port}", f"{host_endpoint(address.host, port)}#{number}")
 
     @classmethod
     def over_serial(cls, address: Address, unit: int, baud: int) -> "Unit":
@@ -46,21 +48,28 @@ class Unit:
         client = AsyncModbusSerialClient(
             address.device, baudrate=baud, timeout=_TIMEOUT_S, retries=0, reconnect_delay=0
         )
-        return cls(client, number, address.device)
+        return cls(client, number, address.device, address.endpoint)
+
+    @property
+    def connected(self) -> bool:
+        return self._client.connected
 
     async def read(self, register: int, count: int = 1) -> list[int]:
         """Signed values. Some firmware serves them as input registers only."""
 
         async def request() -> Any:
-            answer = await self._read(register, count=count, device_id=self._number)
-            if answer.isError() and answer.exception_code == _ILLEGAL_FUNCTION:
-                self._read = self._client.read_input_registers
-                return await self._read(register, count=count, device_id=self._number)
-            return answer
+            if register not in self._input_registers:
+                answer = await self._client.read_holding_registers(
+                    register, count=count, device_id=self._number
+                )
+                if not (answer.isError() and answer.exception_code == _ILLEGAL_FUNCTION):
+                    return answer
+                self._input_registers.add(register)
+            return await self._client.read_input_registers(register, count=count, device_id=self._number)
 
         values = (await self._ask(request)).registers
         if len(values) != count:
-            raise GripperError(f"the gripper at {self._name} sent {len(values)} registers, not {count}")
+            raise GripperError(f"the gripper at {self.name} sent {len(values)} registers, not {count}")
         return [value - 0x10000 if value & 0x8000 else value for value in values]
 
     async def write(self, register: int, *values: int) -> None:
@@ -76,12 +85,14 @@ class Unit:
         async with self._turn:
             try:
                 if not self._client.connected and not await self._client.connect():
-                    raise GripperError(f"cannot reach the gripper at {self._name}")
+                    raise GripperError(f"cannot reach the gripper at {self.name}")
                 answer = await request()
             except (ModbusException, OSError) as error:
+                self.breaks += 1
                 self._client.close()  # or a late answer would be taken for the next request's
-                raise GripperError(f"the gripper at {self._name} did not answer") from error
+                raise GripperError(f"the gripper at {self.name} did not answer") from error
         if answer.isError():
+            self.breaks += 1
             code = answer.exception_code
-            raise GripperError(f"the gripper at {self._name} sent Modbus exception {code}; is it this model?")
+            raise GripperError(f"the gripper at {self.name} sent Modbus exception {code}; is it this model?")
         return answer
