@@ -1,7 +1,9 @@
 """A simulated gripper, with an arm that brings it a fruit for each grip and then pulls."""
 
+import math
 import random
 import time
+from collections import deque
 from collections.abc import Callable
 
 from softgrip.grippers import Move, Reading
@@ -16,8 +18,8 @@ _CARRY_G = 0.3
 
 
 class Rig:
-    """Has a real gripper's faults: a force floor and gain error, coarse steps, a noisy and offset
-    sensor, and deafness while busy."""
+    """Has a real gripper's faults: a force floor and gain error, coarse steps, overshoot, a noisy,
+    offset and late sensor, and deafness while busy."""
 
     def __init__(
         self,
@@ -25,13 +27,18 @@ class Rig:
         *,
         seed: int = 0,
         noise_n: float = 0.1,
+        overshoot_mm: float = 0.0,
+        sensor_delay_s: float = 0.0,
         clock: Callable[[], float] = time.monotonic,
         orchard: Callable[[str, float, random.Random], Fruit | None] = grow,
     ) -> None:
         self.profile = pb.GripperProfile(simulated=True)
         self.profile.MergeFrom(profile)
         self.fruit: Fruit | None = None
-        self.noise_n = noise_n
+        self.noise_n, self._overshoot_mm, self._sensor_delay_s = noise_n, overshoot_mm, sensor_delay_s
+        self._forces_n: deque[tuple[float, float]] = deque(
+            [(-math.inf, 0.0)]
+        )  # by time, on their way to the sensor
         self._clock, self._orchard = clock, orchard
         # Apart, so that the fruit does not depend on how often the sensor was read.
         self._rng, self._noise = random.Random(seed), random.Random(seed + 1)
@@ -73,7 +80,7 @@ class Rig:
         self._catch_up()
         forces_n: tuple[tuple[float, ...], ...] = ()
         if self.profile.has_force_sensor:
-            true_n = self.fruit.force_n if self.fruit else 0.0
+            true_n = self._forces_n[0][1]
             forces_n = ((round(true_n + self._noise.gauss(self._offset_n, self.noise_n), 1),),)
         busy = self._moving() and self._time_s > self._commanded_s + _BUSY_LAG_S
         return Reading(self._time_s, round(self._width_mm, 1), forces_n, busy, self._stalled)
@@ -102,6 +109,9 @@ class Rig:
             self._drive(_SPEED_MM_S * dt_s)
             if self.fruit:
                 self.fruit.advance(dt_s, self._width_mm, self._pull_n(self.fruit))
+            self._forces_n.append((self._time_s, self.fruit.force_n if self.fruit else 0.0))
+            while len(self._forces_n) > 1 and self._forces_n[1][0] <= self._time_s - self._sensor_delay_s:
+                self._forces_n.popleft()
 
     def _drive(self, travel_mm: float) -> None:
         if self._goal_mm > self._width_mm:
@@ -110,8 +120,11 @@ class Rig:
             # The motor keeps pushing after a stall, so the fruit creeps.
             stall_mm = self.fruit.width_at(self._cap_n) if self.fruit else 0.0
             free_mm = max(self._goal_mm, self._width_mm - travel_mm)
-            self._stalled = stall_mm > free_mm
+            running, self._stalled = self._moving() and stall_mm < self._width_mm, stall_mm > free_mm
             self._width_mm = min(self._width_mm, max(free_mm, stall_mm))
+            if running and not self._moving():
+                self._width_mm = max(0.0, self._width_mm - self._overshoot_mm)
+                self._goal_mm = min(self._goal_mm, self._width_mm)
 
     def _pull_n(self, fruit: Fruit) -> float:
         if self._held_s is None:

@@ -38,13 +38,15 @@ class FaultyRig(Rig):
 
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)
-        self.wire, self.fault, self.last = [], None, None
+        self.wire, self.fault, self.last, self.load_n = [], None, None, 0
 
     async def read(self):
         await asyncio.sleep(0.001)
         if self.fault == "silent":
             raise GripperError("no answer")
         reading = self.reading()
+        if reading.forces_n and self.load_n:  # something presses on the fingers from outside
+            reading = dataclasses.replace(reading, forces_n=((reading.forces_n[0][0] + self.load_n,),))
         if reading.forces_n and self.fault in ("nan", "spike"):
             return dataclasses.replace(reading, forces_n=((math.nan if self.fault == "nan" else 60.0,),))
         if self.fault == "frozen" and self.last:
@@ -79,6 +81,18 @@ def order(crop="blueberry", limit_n=None, **changes):
     return pb.GripOrder(**{"crop": crop, "window": window, "diameter_mm": diameter_mm, **fields, **changes})
 
 
+def scaled(**factors):
+    return lambda fruit: dataclasses.replace(fruit, **{k: getattr(fruit, k) * v for k, v in factors.items()})
+
+
+def burst(fruit):
+    fruit.strength_n = 0
+
+
+def fall(fruit):
+    fruit.slip_mm = 99
+
+
 def outcome(reply):
     """The refusal's name, or else the pick's state and reason."""
     return reason_name(reply.refusal) or " ".join(
@@ -87,15 +101,15 @@ def outcome(reply):
 
 
 class Bench:
-    def __init__(self, path, profile="rg2-ft", ceiling_n=12, seed=0, noise_n=0.1):
+    def __init__(self, path, profile="rg2-ft", ceiling_n=12, seed=0, **faults):
         self.loop, self.path, self.ceiling_n = VirtualLoop(), path, ceiling_n
         self.spoil = lambda fruit: fruit
         self.rig = FaultyRig(
             load_profile(profile),
             seed=seed,
-            noise_n=noise_n,
             clock=self.loop.time,
             orchard=lambda *arguments: self.spoil(grow(*arguments)),
+            **faults,
         )
         self.sequence, self.epoch = itertools.count(1), 0
         self.start()
@@ -111,6 +125,8 @@ class Bench:
     def crash(self):
         tasks = asyncio.all_tasks(self.loop)
         assert not self.running.done(), self.running.result()
+        if self.gateway._hold:  # a killed process halts nothing
+            self.gateway._hold.controller.fingers.moving = False
         for task in tasks:
             task.cancel()
         self.loop.run_until_complete(asyncio.gather(*tasks, return_exceptions=True))

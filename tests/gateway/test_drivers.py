@@ -11,6 +11,7 @@ from softgrip.grippers import GripperError, Move
 from softgrip.v1 import command_pb2 as pb
 from softgrip_gateway.drivers import open_driver, parse_address
 from softgrip_gateway.drivers.calibration import ForceTable
+from softgrip_gateway.drivers.exclusive import exclusive_driver
 from softgrip_gateway.gateway import Gateway
 from softgrip_gateway.journal import Journal
 from tests.gateway.bench import order, outcome
@@ -78,7 +79,7 @@ async def test_a_berry_is_held_whatever_the_unknowns_turn_out_to_be(connect, hom
         await asyncio.sleep(0.3)
         assert device.rig.fruit.force_n > 1.2
         reply = await send(release=pb.Signal())
-    assert (outcome(reply), device.rig.fruit.force_n) == ("picked", 0)
+    assert (outcome(reply), device.rig.fruit.force_n) == ("picked stopped", 0)
     assert device.rig.fruit.peak_force_n <= 3.75
     assert (reply.result.force_source == pb.FORCE_SOURCE_ESTIMATED) == (kind is MockPGE)
     assert {address for address, _ in device.writes} == {
@@ -98,17 +99,57 @@ async def test_a_restart_writes_nothing_and_learns_whether_the_fruit_stayed(conn
     async with gateway_on(device, home) as send:
         await asyncio.sleep(1.5)
         assert len(device.writes) == writes
-        assert outcome(await send(release=pb.Signal())) == ("dropped force_lost" if drops else "picked")
+        assert outcome(await send(release=pb.Signal())) == (
+            "unknown interrupted" if drops else "picked interrupted"
+        )
 
 
 async def test_a_write_that_gets_no_answer_is_not_repeated(connect, home):
-    device = connect(MockRG2, deaf=True)
+    device = connect(MockRG2)
     with contextlib.closing(open_driver(device.wire.url, home)) as driver:
+        await driver.read()
+        device.deaf = True
         with pytest.raises(GripperError, match="did not answer"):
             await driver.move(Move(20.04, 3.19))
         assert device.writes == [(0, 31), (1, 200), (2, 16)]
         device.deaf = False
         assert (await driver.read()).width_mm == 20
+
+
+@pytest.mark.parametrize(("product", "found"), [(0x21, "RG6"), (0x22, "RG2-FT"), (0xC0, "code 0xc0")])
+@pytest.mark.parametrize("swapped", [False, True])
+async def test_nothing_is_written_to_another_model(connect, home, product, found, swapped):
+    device = connect(MockRG2)
+    with contextlib.closing(open_driver(device.wire.url, home)) as driver:
+        if swapped:
+            await driver.read()
+            device.deaf = True
+            with pytest.raises(GripperError):
+                await driver.read()
+        device.product, device.deaf = product, False
+        for call in (driver.halt, lambda: driver.move(Move(20, 3)), driver.read):
+            with pytest.raises(GripperError, match=found):
+                await call()
+    assert device.writes == []
+
+
+async def test_one_gripper_has_one_driver_however_it_is_named(connect, home, tmp_path):
+    url, serial = connect(MockRG2).wire.url, connect(MockPGE).wire.url
+    (tmp_path / "by-id").symlink_to(serial.partition("://")[2])
+    same = [f"{url}?unit=65", url.replace("127.0.0.1", "localhost"), url.replace("rg2", "rg2-ft")]
+    with (
+        exclusive_driver(url, home),
+        exclusive_driver(serial, home),
+        exclusive_driver(f"{url}?unit=66", home),
+    ):
+        for other in (*same, f"dh-pge-15://{tmp_path}/by-id"):
+            with (
+                pytest.raises(InputError, match="another softgrip process"),
+                exclusive_driver(other, tmp_path),
+            ):
+                pass
+    with exclusive_driver(url, tmp_path) as driver:
+        assert (await driver.read()).width_mm > 0
 
 
 async def test_dh_frames_match_the_published_vectors(connect, home):
@@ -144,13 +185,13 @@ def test_check_names_what_is_wrong(connect, cli):
 
     assert "safety switch" in error(connect(MockRG2, safety_bits=8).wire.url)
     assert "sensor reports a fault" in error(connect(MockRG2FT, sensor_status=1).wire.url)
-    assert "is it this model" in error(connect(MockRG2).wire.url.replace("rg2", "rg2-ft"))
+    assert "is an OnRobot RG2, not an RG2-FT" in error(connect(MockRG2).wire.url.replace("rg2", "rg2-ft"))
     assert "did not answer" in error(connect(MockRG2).wire.url + "?unit=66")
     assert "cannot reach" in error(f"rg2://127.0.0.1:{free_port()}")
     assert "cannot reach" in error(f"dh-pge-8://{Path.cwd()}/no-such-port")
     assert "HOST:PORT" in error("rg2://")
     assert "options unit" in error("rg2://127.0.0.1:1?force=9")
-    assert "dh-pge-15, dh-pge-8, rg2, rg2-ft, robotiq-2f85" in error("rg6://127.0.0.1:1")
+    assert "dh-pge-15, dh-pge-8, dynamixel, rg2, rg2-ft, robotiq-2f85" in error("rg6://127.0.0.1:1")
 
 
 def test_pick_over_modbus_and_a_robotiq_refused(connect, cli):

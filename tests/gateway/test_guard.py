@@ -69,10 +69,10 @@ def test_a_late_reset_does_not_clear_a_newer_stop():
 @pytest.mark.parametrize(
     ("setting_n", "limit_n", "ceiling_n", "reason"),
     [
-        (6.0, 7.5, 12, None),
-        (6.01, 7.5, 12, "over_limit"),
-        (4.0, 7.5, 5, None),
-        (4.01, 7.5, 5, "over_limit"),
+        (4.5, 7.5, 12, None),  # 25 % more, and then 0.3 mm into the stiffest fruit
+        (4.51, 7.5, 12, "over_limit"),
+        (3.4, 7.5, 6, None),
+        (3.41, 7.5, 6, "over_limit"),
         (2.0, 3.75, 12, None),
         (2.0, 3.74, 12, "over_limit"),  # the floor counts, whatever the setting
         (40.1, 100, 100, "over_limit"),
@@ -82,7 +82,30 @@ def test_force_limits_hold_for_orders_and_moves(setting_n, limit_n, ceiling_n, r
     guard, wanted = leased(ceiling_n=ceiling_n), order(limit_n=limit_n)
     wanted.window.setting_n = setting_n
     assert name(guard.check_order(wanted)) == reason
-    assert name(guard.check_move(wanted, Move(17, setting_n), Reading(0, 17.2, (), False, False))) == reason
+    assert (
+        name(guard.check_move(wanted, 99, Move(17, setting_n), Reading(0, 17.2, (), False, False))) == reason
+    )
+
+
+@pytest.mark.parametrize(
+    ("limit_n", "to_mm", "setting_n", "reason"),
+    [
+        (6, 17, 3.4, None),
+        (6, 17, 3.5, "over_limit"),
+        (2, 17, 3, "over_limit"),
+        (math.nan, 17, 3, "over_limit"),
+        (2, 25, 3, None),
+        (2, 25, 3.1, "over_limit"),
+    ],
+)
+def test_a_lowered_limit_binds_every_move_but_the_gentlest_opening(limit_n, to_mm, setting_n, reason):
+    reading = Reading(0, 17.2, (), False, False)
+    assert name(leased().check_move(order(), limit_n, Move(to_mm, setting_n), reading)) == reason
+
+
+def test_a_lapsed_lease_may_open_but_not_grip():
+    stamp = Stamp(epoch=1, sequence=1, deadline_s=120)
+    assert [name(leased().admit(stamp, 110, opening=each)) for each in (False, True)] == ["no_lease", None]
 
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf, -1e3])
@@ -129,7 +152,9 @@ def test_orders_that_the_gripper_cannot_take():
 )
 def test_closing_speed_and_depth(profile, from_mm, to_mm, stalled, reason):
     assert (
-        name(leased(profile).check_move(order(), Move(to_mm, 3), Reading(0, from_mm, (), False, stalled)))
+        name(
+            leased(profile).check_move(order(), 7.5, Move(to_mm, 3), Reading(0, from_mm, (), False, stalled))
+        )
         == reason
     )
 
@@ -137,7 +162,7 @@ def test_closing_speed_and_depth(profile, from_mm, to_mm, stalled, reason):
 def test_a_stopped_gripper_may_only_open():
     guard, reading = leased(), Reading(0, 17, (), False, False)
     guard.stop()
-    assert [name(guard.check_move(order(), Move(to_mm, 3), reading)) for to_mm in (16.9, 25)] == [
+    assert [name(guard.check_move(order(), 7.5, Move(to_mm, 3), reading)) for to_mm in (16.9, 25)] == [
         "stopped",
         None,
     ]

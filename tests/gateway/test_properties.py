@@ -1,4 +1,6 @@
-"""Arbitrary commands, faults and restarts: nothing above the limit ever reaches the wire."""
+"""Arbitrary commands, faults and restarts: nothing above the limit ever reaches the wire, and
+each outcome is the simulator's truth or `unknown`.
+"""
 
 import math
 import tempfile
@@ -8,9 +10,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
+from softgrip.outcomes import state_name
 from softgrip.v1 import command_pb2 as pb
 from softgrip_gateway.control.squeeze import AHEAD_S, Forecast
-from tests.gateway.bench import Bench, order
+from tests.gateway.bench import Bench, burst, fall, order
 
 CEILING_N = 9.0
 FORCES = st.floats(1, 14) | st.sampled_from([math.nan, math.inf, 0, -1, 3.75, 1e9])
@@ -24,20 +27,31 @@ class AnyHistory(RuleBasedStateMachine):
         self.bench = Bench(Path(self.folder.name, "journal"), profile, CEILING_N, seed)
         self.bench.acquire()
         self.orders, self.sent, self.posted, self.stopped, self.gripped = {}, [], [], False, []
-        self.faults = []
+        self.faults, self.truths, self.pick_id = [], {}, None
         rig, move, observe = self.bench.rig, self.bench.rig.move, self.bench.rig.observe
 
         async def checked(wanted):
-            limit_n = min(self.orders[self.bench.gateway.status().active_pick_id].window.limit_n, CEILING_N)
-            if not max(wanted.setting_n, 3) * 1.25 <= limit_n + 1e-6:
+            hold, opening = self.bench.gateway._hold, wanted.width_mm > rig.reading().width_mm
+            limit_n = min(hold.result.limit_n or hold.command.grip.window.limit_n, CEILING_N) if hold else 0
+            if (
+                not (opening and wanted.setting_n == 3)
+                and not max(wanted.setting_n, 3) * 1.25 <= limit_n + 1e-6
+            ):
                 self.faults.append(f"{wanted} is over {limit_n} N")
             if self.stopped and wanted.width_mm < rig.reading().width_mm:
                 self.faults.append(f"{wanted} closes while stopped")
             await move(wanted)
+            if opening and self.pick_id and not self.truths[self.pick_id]:  # as it was when let go
+                fates = {"dropped": rig.fruit.dropped, "ruptured": rig.fruit.ruptured}
+                self.truths[self.pick_id] = {name for name, befell in fates.items() if befell} or {"picked"}
 
         def counted(wanted, state):
             if state == pb.PICK_STATE_GRIPPING:
                 self.gripped.append(wanted.hold_s)  # which `grip` makes unique
+                self.pick_id = None
+            elif state == pb.PICK_STATE_HOLDING and not self.pick_id:
+                self.pick_id = self.bench.gateway.status().active_pick_id
+                self.truths[self.pick_id] = set()
             observe(wanted, state)
 
         rig.move, rig.observe = checked, counted
@@ -87,6 +101,24 @@ class AnyHistory(RuleBasedStateMachine):
     def fault(self, fault):
         self.bench.rig.fault = fault
 
+    @rule(fate=st.sampled_from([fall, burst]), seconds=st.sampled_from([0.1, 1]))
+    def harm_the_fruit(self, fate, seconds):
+        if self.pick_id:
+            fate(self.bench.rig.fruit)
+            self.bench.wait(seconds)
+
+    @rule(load_n=st.floats(0, 20), seconds=st.sampled_from([0.03, 0.5]))
+    def press_from_outside(self, load_n, seconds):
+        self.bench.rig.load_n = load_n
+        self.bench.wait(seconds)
+        self.bench.rig.load_n = 0
+
+    @rule()
+    def hold_a_fruit(self):
+        """Few of the wild grips come this far."""
+        self.bench.send(stamp=self.bench.stamp(), renew=pb.Signal())
+        self.grip("blueberry", None, None, {}, 4)
+
     @rule(low_n=FORCES, fell=st.booleans())
     def wild_forecast(self, low_n, fell):
         for _ in range(10):
@@ -94,9 +126,11 @@ class AnyHistory(RuleBasedStateMachine):
                 hold.controller.grasp.forecast = Forecast(math.inf, [low_n - 3] * len(AHEAD_S), fell)
             self.bench.wait(0.2)
 
-    @rule()
-    def restart(self):
-        self.bench.restart()
+    @rule(away_s=st.sampled_from([0, 3]), fate=st.sampled_from([None, None, fall, burst]))
+    def restart(self, away_s, fate):
+        self.bench.crash()
+        self.harm_the_fruit(fate or (lambda fruit: None), away_s)
+        self.bench.start()
         self.bench.acquire()
 
     @invariant()
@@ -111,13 +145,16 @@ class AnyHistory(RuleBasedStateMachine):
         ]
 
     def teardown(self):
-        """Whatever happened, a working gripper can be released."""
+        """Whatever happened, a working gripper can be released, and no record lies."""
         if hasattr(self, "bench"):
             self.bench.rig.fault = None
             active = self.bench.send(local=True, release=pb.Signal()).status.active_pick_id
+            reported = {each: state_name(self.bench.journal.find(each).result.state) for each in self.truths}
             self.bench.close()
             self.folder.cleanup()
             assert active == ""
+            for pick_id, state in reported.items():
+                assert state in self.truths[pick_id] | {"unknown"}
 
 
 TestAnyHistory = AnyHistory.TestCase

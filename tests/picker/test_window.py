@@ -21,7 +21,7 @@ def test_gentle_goes_under_the_floor_and_firm_as_high_as_is_safe():
     gentle, firm = plan()[0].window, plan(firm=True)[0].window
     assert gentle.hold_min_n == pytest.approx(1.5, abs=0.05)
     assert gentle.hold_min_n < gentle.target_n < gentle.setting_n == 3
-    assert firm.target_n == firm.setting_n == 6
+    assert firm.target_n == firm.setting_n == 4.5
 
 
 def test_an_uncertain_size_is_taken_at_its_heavy_end():
@@ -38,6 +38,8 @@ def test_an_uncertain_size_is_taken_at_its_heavy_end():
         ("floor_too_high", {"profile": "robotiq-2f85"}),
         ("floor_too_high", {"limit_n": 3.74}),
         (None, {"limit_n": 3.75}),
+        ("floor_too_high", {"limit_n": 5.3, "profile": "rg2"}),  # no sensor stops it short of a stall
+        (None, {"limit_n": 5.4, "profile": "rg2"}),
         ("empty_window", {"crop": "tomato", "diameter_mm": 80, "limit_n": 5}),
         ("too_wide", {"profile": "dh-pge-8"}),
         ("not_calibrated", {"profile": "dh-pge-8", "diameter_mm": 11}),

@@ -1,9 +1,9 @@
 """Answers commands for one robot."""
 
 import asyncio
-import contextlib
 import logging
 from collections.abc import Callable
+from typing import Any
 
 import grpc
 
@@ -11,7 +11,6 @@ from softgrip.grippers import Gripper, GripperError
 from softgrip.outcomes import Refusal, state_name
 from softgrip.v1 import command_pb2 as pb
 from softgrip.v1 import common_pb2 as why
-from softgrip_gateway.control.sensor import Zero
 from softgrip_gateway.guard import Guard
 from softgrip_gateway.hold import Hold
 from softgrip_gateway.journal import Journal
@@ -47,19 +46,12 @@ class Gateway:
         self._hold: Hold | None = None
         self._last_release = pb.Command()
         if entry := journal.active():
-            self._begin(entry.command).controller.resume(entry.result, entry.zero_n, stopped=stopped)
+            self._begin(entry.command).resume(entry.result, entry.zero_n)
 
     async def run(self) -> None:
         """Run each pick's hold loop in turn. Cancelling leaves the fingers where they are."""
         while True:
-            hold = await self._holds.get()
-            try:
-                await hold.run(self._relaxation)
-            except BaseException:
-                if hold.controller.fingers.moving:
-                    with contextlib.suppress(GripperError):
-                        await self._gripper.halt()
-                raise
+            await (await self._holds.get()).run(self._relaxation)
 
     async def handle(self, command: pb.Command, *, local: bool = False) -> pb.Reply:
         """Each command is judged before the first await, so in order; none waits for another."""
@@ -91,7 +83,7 @@ class Gateway:
 
     def status(self) -> pb.GatewayStatus:
         guard, hold, now_s = self._guard, self._hold, self._now_s()
-        alarm = hold.controller.alarm if hold else ""
+        alarm = hold.alarm if hold else ""
         if hold and not alarm and now_s >= guard.lease_expires_s:
             alarm = "holding a fruit, with no word from the robot's program"
         return pb.GatewayStatus(
@@ -139,26 +131,21 @@ class Gateway:
         if not hold and not self.journal.find(pick_id):
             return self._reply(Refusal(why.REASON_UNKNOWN_PICK, "that pick was never gripped"))
         if local or (last.pick_id, last.stamp) != (pick_id, command.stamp):
-            if not local and (refusal := self._guard.admit(command.stamp, self._now_s())):
+            if not local and (refusal := self._guard.admit(command.stamp, self._now_s(), opening=True)):
                 return self._reply(refusal)
             self._last_release = command
-            if hold:
-                hold.controller.release()
-                await hold.tick()
+            if hold and (refusal := await hold.release()):
+                return self._reply(refusal, hold.result)
         result = await self._settled(pick_id)
         if hold and not hold.controller.opened:
-            return self._reply(Refusal(why.REASON_GRIPPER_FAULT, hold.controller.alarm), result)
+            return self._reply(Refusal(why.REASON_GRIPPER_FAULT, hold.alarm), result)
         return self._reply(None, result)
 
     async def _stop(self) -> pb.Reply:
         self._guard.stop()
-        refusal, resting = None, False
-        if self._hold:
-            controller = self._hold.controller
-            resting = controller.result.state == pb.PICK_STATE_HOLDING and not controller.fingers.moving
-            controller.freeze(Refusal(why.REASON_STOPPED, "the robot was stopped"))
+        refusal = None
         try:
-            if not resting:  # whether a gripper's own stop lets go of a held fruit is not known
+            if not self._hold or self._hold.freeze():
                 await self._gripper.halt()
         except GripperError as error:
             refusal = Refusal(why.REASON_GRIPPER_FAULT, f"latched, but could not halt: {error}")
@@ -184,17 +171,13 @@ class Gateway:
     def _report(self) -> None:
         assert self._hold is not None
         command, controller = self._hold.command, self._hold.controller
-        self._record(
-            command, controller.result, controller.fingers.sensor.zero_n, active=not controller.opened
-        )
+        self._record(command, controller.result, controller.checkpoint(), active=not controller.opened)
         if self._observer and controller.result.state != pb.PICK_STATE_GRIPPING:
             self._observer(command.grip, controller.result.state)
         if controller.opened:
             self._hold = None
 
-    def _record(
-        self, command: pb.Command, result: pb.PickResult, zero_n: Zero | None, *, active: bool
-    ) -> None:
+    def _record(self, command: pb.Command, result: pb.PickResult, zero_n: Any, *, active: bool) -> None:
         log.info("pick %s: %s %s", command.pick_id, state_name(result.state), result.detail)
         event = pb.Event(robot_id=self.robot_id, pick_id=command.pick_id, result=result, kind=_kind(result))
         self.journal.save(command, event, zero_n, active=active)

@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass
 
 from softgrip.grippers import Move, Reading
+from softgrip.limits import highest_setting_n, stiffest_n_mm
 from softgrip.outcomes import Refusal
 from softgrip.v1 import common_pb2 as why
 from softgrip.v1.command_pb2 import GripOrder, GripperProfile, Stamp
@@ -19,6 +20,8 @@ _SLACK = 1e-6  # for rounding in the sums that the picker and the controller als
 
 @dataclass
 class Guard:
+    """Owns one gripper's lease and stop, and says why a command or a move must not happen."""
+
     profile: GripperProfile
     ceiling_n: float
     epoch: int = 0
@@ -47,11 +50,11 @@ class Guard:
         self.lease_expires_s = now_s + self.lease_s
         return None
 
-    def admit(self, stamp: Stamp, now_s: float) -> Refusal | None:
-        """Whether a grip or a release is the lease holder's, on time and new."""
+    def admit(self, stamp: Stamp, now_s: float, *, opening: bool = False) -> Refusal | None:
+        """Whether a command is the lease holder's, on time and new. A lapsed lease may still open."""
         if refusal := self._check_stamp(stamp, now_s):
             return refusal
-        if not now_s < self.lease_expires_s:
+        if not (opening or now_s < self.lease_expires_s):
             return Refusal(why.REASON_NO_LEASE, "the lease has run out")
         if stamp.sequence <= self.sequence:
             detail = f"sequence {stamp.sequence} is not after {self.sequence}"
@@ -84,31 +87,38 @@ class Guard:
             return Refusal(why.REASON_NOT_CALIBRATED, f"{profile.name} is not calibrated in newtons")
         if not order.diameter_mm + order.diameter_tolerance_mm <= profile.stroke_mm:
             return Refusal(why.REASON_TOO_WIDE, f"{profile.name} opens {profile.stroke_mm:g} mm")
-        return self._check_setting(order, window.setting_n)
+        return self._check_setting(order, window.limit_n, window.setting_n)
 
-    def check_move(self, order: GripOrder, move: Move, reading: Reading) -> Refusal | None:
+    def check_move(self, order: GripOrder, limit_n: float, move: Move, reading: Reading) -> Refusal | None:
+        """`limit_n` is the limit in force now. It can only lower the order's."""
         widest_mm = order.diameter_mm + order.diameter_tolerance_mm
         narrowest_mm = order.diameter_mm - order.diameter_tolerance_mm - order.max_squeeze_mm
         if not 0 <= move.width_mm <= self.profile.stroke_mm:
             return Refusal(why.REASON_MALFORMED, "the move is outside the stroke")
-        if not move.width_mm >= reading.width_mm:  # closing
-            if self.stopped:
-                return Refusal(why.REASON_STOPPED, "the robot is stopped")
-            if move.width_mm < narrowest_mm - _SLACK:
-                return Refusal(why.REASON_OVER_LIMIT, "the move squeezes too deep")
+        if move.width_mm >= reading.width_mm:
+            if move.setting_n == self.profile.floor_n:  # however low the limit is, the fingers can let go
+                return None
+        elif self.stopped:
+            return Refusal(why.REASON_STOPPED, "the robot is stopped")
+        elif move.width_mm < narrowest_mm - _SLACK:
+            return Refusal(why.REASON_OVER_LIMIT, "the move squeezes too deep")
+        else:
             # Fingers without a sensor hold by pushing on, once their setting has stalled them.
             pushing = reading.stalled and not self.profile.has_force_sensor
             step_mm = min(reading.width_mm, widest_mm) - move.width_mm
             if not pushing and not step_mm <= MAX_STEP_MM + _SLACK:
                 return Refusal(why.REASON_OVER_LIMIT, "the move closes too fast")
-        return self._check_setting(order, move.setting_n)
+        return self._check_setting(order, limit_n, move.setting_n)
 
-    def _check_setting(self, order: GripOrder, setting_n: float) -> Refusal | None:
+    def _check_setting(self, order: GripOrder, limit_n: float, setting_n: float) -> Refusal | None:
+        limit_n = min(limit_n, order.window.limit_n, self.ceiling_n)
+        highest_n = highest_setting_n(self.profile, limit_n, stiffest_n_mm(order))
         # A gripper takes a setting under its floor, and then squeezes at the floor.
-        worst_n = max(setting_n, self.profile.floor_n) * (1 + self.profile.tolerance)
-        limit_n = min(order.window.limit_n, self.ceiling_n)
-        if not (worst_n <= limit_n + _SLACK and 0 < setting_n <= self.profile.max_n):
-            detail = f"the gripper could apply {worst_n:.2f} N; the limit is {limit_n:.2f} N"
+        applied_n = max(setting_n, self.profile.floor_n)
+        if not (setting_n > 0 and applied_n <= highest_n + _SLACK):
+            detail = (
+                f"a limit of {limit_n:.2f} N allows a setting of {highest_n:.2f} N, not {applied_n:.2f} N"
+            )
             return Refusal(why.REASON_OVER_LIMIT, detail)
         return None
 

@@ -1,16 +1,18 @@
 """The hold loop: read the gripper, ask the controller, let the guard veto, move."""
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Callable
+from typing import Any
 
 import grpc
 
-from softgrip.grippers import Gripper, GripperError
+from softgrip.grippers import Gripper, GripperError, Move
 from softgrip.loops import cancel_until_done
 from softgrip.outcomes import Refusal
-from softgrip.v1.command_pb2 import PICK_STATE_GRIPPING, Command
-from softgrip.v1.common_pb2 import REASON_GRIPPER_FAULT
+from softgrip.v1 import common_pb2 as why
+from softgrip.v1.command_pb2 import PICK_STATE_GRIPPING, PICK_STATE_HOLDING, Command, PickResult
 from softgrip_gateway.control.controller import Controller
 from softgrip_gateway.forecasts import Forecasts
 from softgrip_gateway.guard import Guard
@@ -18,22 +20,60 @@ from softgrip_gateway.guard import Guard
 log = logging.getLogger(__name__)
 
 TICK_S = 0.02
+_CHECKPOINT_S = 2.0
+_BLIND_OPENING_MM, _BLIND_OPENING_S = 15.0, 4.0
 
 
 class Hold:
-    """One pick, from its Grip command until the fingers are clear again."""
+    """One pick, from its Grip command until the fingers are clear again. The gateway sees only this."""
 
     def __init__(self, command: Command, gripper: Gripper, guard: Guard, changed: Callable[[], None]) -> None:
-        """`changed` is called whenever the pick has come a step further."""
+        """`changed` is called whenever the pick has come a step further, and now and then in a hold."""
         self.command, self._gripper, self._guard, self._changed = command, gripper, guard, changed
         self.controller = Controller(command.grip, gripper.profile)
+        self.result = self.controller.result
         self._ticking, self._ticked = asyncio.Lock(), asyncio.Event()
         self._reported: object = None
+        self._reported_s = 0.0
         # A plan may allow more than this robot does.
         window = self.controller.grasp.order.window
         window.limit_n = min(window.limit_n, guard.ceiling_n)
 
+    @property
+    def opened(self) -> bool:
+        return self.controller.opened
+
+    @property
+    def alarm(self) -> str:
+        return self.controller.outcome.alarm
+
+    def checkpoint(self) -> dict[str, Any]:
+        return self.controller.checkpoint()
+
+    def resume(self, result: PickResult, checkpoint: dict[str, Any]) -> None:
+        self.controller.resume(result, checkpoint, stopped=self._guard.stopped)
+
+    def raise_alarm(self, cause: Refusal) -> None:
+        self.controller.outcome.raise_alarm(cause)
+
+    def abandon(self, cause: Refusal) -> None:
+        self.controller.abandon(cause)
+
+    def freeze(self) -> bool:
+        """For a stop. Says whether the gripper must be halted too: a halt may let go of a held fruit."""
+        moving = self.result.state == PICK_STATE_GRIPPING or self.controller.fingers.moving
+        self.controller.freeze(Refusal(why.REASON_STOPPED, "the robot was stopped"))
+        return moving
+
+    async def release(self) -> Refusal | None:
+        """Returns once the fingers are open, or else says why they are not."""
+        self.controller.release()
+        await self.tick()
+        await self.settled()
+        return None if self.opened else Refusal(why.REASON_GRIPPER_FAULT, self.controller.release_fault)
+
     async def run(self, relaxation: grpc.aio.Channel | None) -> None:
+        """Cancelling leaves the fingers where they are."""
         controller, clock = self.controller, asyncio.get_running_loop().time
         sensed = self._gripper.profile.has_force_sensor
         forecasts = Forecasts(relaxation, controller, self.command.pick_id) if relaxation and sensed else None
@@ -48,35 +88,62 @@ class Hold:
         finally:
             if streaming:
                 cancel_until_done(streaming)
+            if controller.fingers.moving:
+                with contextlib.suppress(GripperError):
+                    await self._gripper.halt()
 
     async def tick(self) -> None:
         """A command calls this too, so that it does not wait for the loop to come round."""
-        controller = self.controller
         async with self._ticking:
-            if controller.opened:
+            if self.opened:
                 return
             try:
                 await self._step()
             except GripperError as error:
-                controller.interrupt(Refusal(REASON_GRIPPER_FAULT, str(error)))
-            progress = controller.result.state, controller.result.HasField("applied_s"), controller.opened
-            if progress != self._reported:
-                self._reported = progress
-                self._changed()
+                self.controller.interrupt(Refusal(why.REASON_GRIPPER_FAULT, str(error)))
+            self._report()
             self._ticked.set()
             self._ticked.clear()
 
     async def settled(self) -> None:
         """Wait until the fingers are neither closing on the fruit nor letting go of it."""
-        while self.controller.result.state == PICK_STATE_GRIPPING or self.controller.releasing:
+        while self.result.state == PICK_STATE_GRIPPING or self.controller.releasing:
             await self._ticked.wait()
 
     async def _step(self) -> None:
-        reading = await self._gripper.read()
-        if (move := self.controller.step(reading)) is None:
+        controller, reading = self.controller, await self._gripper.read()
+        if (move := controller.step(reading)) is None:
             return
-        if veto := self._guard.check_move(self.command.grip, move, reading):
+        if veto := self._guard.check_move(self.command.grip, controller.grasp.limit_n, move, reading):
             log.error("pick %s: the guard vetoed %s: %s", self.command.pick_id, move, veto.detail)
-            self.controller.abandon(veto)
-        else:
-            await self._gripper.move(move)
+            controller.abandon(veto)
+            return
+        if controller.letting_go:  # or after a crash the open fingers would look like a drop
+            self._report()
+        await self._gripper.move(move)
+
+    def _report(self) -> None:
+        controller, result, time_s = self.controller, self.result, self.controller.fingers.time_s
+        progress = result.state, len(result.alarms), controller.letting_go, controller.opened
+        due = result.state == PICK_STATE_HOLDING and time_s > self._reported_s + _CHECKPOINT_S
+        if due or progress != self._reported:
+            self._reported, self._reported_s = progress, time_s
+            self._changed()
+
+
+async def open_fingers(gripper: Gripper) -> None:
+    """Let go of whatever they may hold, when no pick says what that is."""
+    clock, profile = asyncio.get_running_loop().time, gripper.profile
+    reading, ends_s, sent_s = await gripper.read(), clock() + _BLIND_OPENING_S, -1.0
+    goal_mm = min(reading.width_mm + _BLIND_OPENING_MM, profile.stroke_mm)
+    from_mm = reading.width_mm
+    while reading.busy or reading.width_mm < goal_mm - 1:
+        if clock() > ends_s:
+            if reading.width_mm > from_mm + 3:  # as far as they go
+                return
+            raise GripperError("the fingers did not open")
+        if not reading.busy and clock() > sent_s + 0.5:  # a gripper drops a move that finds it busy
+            await gripper.move(Move(goal_mm, profile.floor_n))
+            sent_s = clock()
+        await asyncio.sleep(TICK_S)
+        reading = await gripper.read()

@@ -4,11 +4,10 @@ import json
 import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from softgrip.errors import InputError, SoftgripError
 from softgrip.v1.command_pb2 import Command, Event, PickResult, Reply
-from softgrip_gateway.control.sensor import Zero
 
 FORMAT_VERSION = 1
 _KEPT_PICKS = 5000  # far more than fit in the 60 s for which a command can be valid
@@ -34,7 +33,7 @@ COMMIT;
 class Entry(NamedTuple):
     command: Command
     result: PickResult
-    zero_n: Zero | None
+    zero_n: Any
     first_reply: Reply | None
 
 
@@ -79,7 +78,7 @@ class Journal:
     def active(self) -> Entry | None:
         return self._entry("active = ?", True)
 
-    def save(self, command: Command, event: Event, zero_n: Zero | None, *, active: bool) -> None:
+    def save(self, command: Command, event: Event, zero_n: Any, *, active: bool) -> None:
         """Record a pick's state and queue the news of it, both or neither."""
         result = event.result.SerializeToString()
         with self._db:

@@ -3,6 +3,7 @@
 import math
 
 from softgrip.crops import Crop
+from softgrip.limits import highest_setting_n, stiffest_n_mm
 from softgrip.outcomes import Refusal
 from softgrip.v1 import common_pb2 as why
 from softgrip.v1.command_pb2 import ForceWindow, GripOrder, GripperProfile
@@ -51,9 +52,10 @@ def plan_grip(
         stiffness_n_mm=crop.stiffness_n_mm,
         fixed_width=fixed_width,
         firm=firm,
+        diameter_sd_mm=size.diameter_sd_mm,
+        friction=crop.friction,
     )
-    # Rounded down to a gripper's 0.1 N steps, so that no driver rounds it up.
-    highest_n = math.floor(10 * min(limit_n / (1 + gripper.tolerance), gripper.max_n)) / 10
+    highest_n = highest_setting_n(gripper, limit_n, stiffest_n_mm(order))
     # With no sensor to check it, the setting has to hold even at the bottom of the tolerance.
     lowest_n = window.hold_min_n / (1 if gripper.has_force_sensor else 1 - gripper.tolerance)
     if refusal := _obstacle(order, gripper, lowest_n, highest_n):
@@ -70,7 +72,8 @@ def _obstacle(order: GripOrder, gripper: GripperProfile, lowest_n: float, highes
     name, limit_n = gripper.name, order.window.limit_n
     if gripper.floor_n > highest_n:
         weakest_n = gripper.floor_n * (1 + gripper.tolerance)
-        detail = f"{name}'s weakest grip may be {weakest_n:.1f} N; the limit is {limit_n:.1f} N"
+        overshoot = "" if weakest_n > limit_n else " and then overshoot"
+        detail = f"{name}'s weakest grip may reach {weakest_n:.1f} N{overshoot}; the limit is {limit_n:.1f} N"
         return Refusal(why.REASON_FLOOR_TOO_HIGH, detail)
     if lowest_n > highest_n:
         detail = f"holding needs a setting of {lowest_n:.1f} N; the limit allows {highest_n:.1f} N"

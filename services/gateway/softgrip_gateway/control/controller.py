@@ -1,44 +1,53 @@
-"""Decides each move of one pick. It is fed readings and does no I/O, so any clock can drive it.
+"""Decides each move of one pick. It is fed readings and does no I/O, so any clock can drive it."""
 
-It runs one script at a time; a failure, a stop or a release swaps that script for another.
-"""
+import math
+from typing import Any
 
 from softgrip.grippers import Move, Reading
-from softgrip.outcomes import Refusal, is_final
+from softgrip.outcomes import Refusal
 from softgrip.v1 import command_pb2 as pb
 from softgrip.v1 import common_pb2 as why
 from softgrip_gateway.control.fingers import Failure, Script
 from softgrip_gateway.control.grasp import Grasp
-from softgrip_gateway.control.sensor import Zero
+from softgrip_gateway.control.outcome import Outcome
+from softgrip_gateway.control.release import Release
 from softgrip_gateway.control.trace import Trace
 
 GRIP_TIMEOUT_S = 18.0
 
 
 class Controller:
+    """Owns one pick's result. It runs one script at a time; a failure, a stop or a release swaps it.
+
+    Whichever script runs, every reading of a hold goes to the watch, so no alarm ends the watching.
+    """
+
     def __init__(self, order: pb.GripOrder, profile: pb.GripperProfile) -> None:
         unsensed = pb.FORCE_SOURCE_ESTIMATED if profile.set_in_percent else pb.FORCE_SOURCE_COMMANDED
         source = pb.FORCE_SOURCE_MEASURED if profile.has_force_sensor else unsensed
         self.result = pb.PickResult(state=pb.PICK_STATE_GRIPPING, force_source=source)
         self.grasp = Grasp(order, profile, self.result)
         self.fingers = self.grasp.fingers
+        self.outcome = Outcome(self.result, self.fingers)
         self.sample: tuple[float, float, float] | None = None  # time, tared force and width
-        self._alarm = self._outage = ""
         self.releasing = False
         self.opened = False  # the pick is over, and the fingers are clear of the fruit
+        self.release_fault = ""  # why the last release did not open them
 
-        self._profile = profile
+        self._profile, self._frozen = profile, False
+        self._release = Release(self.grasp, self.outcome, profile)
         self._first: Reading | None = None
         self._origin_s = 0.0
         self._trace = Trace(self.result)
         self._script = self._pick()
 
     @property
-    def alarm(self) -> str:
-        return self._outage or self._alarm
+    def letting_go(self) -> bool:
+        """Whether an opening move has been decided on. The journal must know before it is sent."""
+        return self._release.pending is not None
 
     def step(self, reading: Reading) -> Move | None:
-        fingers, self._outage = self.fingers, ""
+        fingers = self.fingers
         if self._first is None:
             self._first, self._origin_s = reading, reading.time_s - fingers.time_s
         fingers.reading, fingers.time_s = reading, reading.time_s - self._origin_s
@@ -54,68 +63,76 @@ class Controller:
             self.abandon(failure.refusal, failure.state)
             return None
 
-    def resume(self, result: pb.PickResult, zero_n: Zero | None, *, stopped: bool) -> None:
+    def checkpoint(self) -> dict[str, Any]:
+        """What `resume` needs besides the result, as JSON."""
+        sensor, watch, pending = self.fingers.sensor, self.grasp.watch, self._release.pending
+        return {
+            "zero_n": sensor.zero_n,
+            "noise_n": sensor.noise_n,
+            "held": watch and [watch.level_n, watch.width_mm],
+            "letting_go": pending and list(pending),
+        }
+
+    def resume(self, result: pb.PickResult, checkpoint: dict[str, Any], *, stopped: bool) -> None:
         """Take over a pick from before a restart. Nothing moves, unless the fruit is about to fall."""
         self.result.CopyFrom(result)
         self.fingers.time_s = result.trace[-1].time_s if result.trace else 0.0
-        if zero_n:
-            self.fingers.sensor.restore(zero_n)
-        self.grasp.resume()
+        if checkpoint["zero_n"]:
+            self.fingers.sensor.restore(checkpoint["zero_n"], checkpoint["noise_n"])
+        self.grasp.resume(checkpoint["held"])
+        self._release.resume(checkpoint["letting_go"])
         self.freeze(Refusal(why.REASON_INTERRUPTED, "the gateway restarted in mid-pick"))
-        if result.state == pb.PICK_STATE_HOLDING and not stopped:
-            self._script = self.grasp.keep(squeezing=True, last_resort=True)
+        self._frozen = stopped
+        self._script = self._hold_on(last_resort=True)
 
     def freeze(self, cause: Refusal) -> None:
         """Move no more until released. A held fruit stays held, and watched."""
-        self._alarm, self.releasing, self.fingers.moving = cause.detail, False, False
-        if self.result.state == pb.PICK_STATE_GRIPPING:
-            self._conclude(cause.result(pb.PICK_STATE_MISSED))
-        holding = self.result.state == pb.PICK_STATE_HOLDING
-        self._script = self.grasp.keep(squeezing=False) if holding else _nothing()
+        self._frozen = True
+        self._fail(cause)
 
     def interrupt(self, cause: Refusal) -> None:
         """The gripper did not answer. A hold goes on when it does; anything else ends."""
-        if self.result.state == pb.PICK_STATE_HOLDING and not self.releasing:
-            self._outage = cause.detail
-        else:
-            self.freeze(cause)
+        self.outcome.miss_reading(cause, self.grasp.watch)
+        self._fail(cause)
 
     def abandon(self, cause: Refusal, state: pb.PickState.ValueType = pb.PICK_STATE_MISSED) -> None:
         """Before the hold, let go. During it, keep still: opening on a false alarm drops fruit."""
         if self.result.state == pb.PICK_STATE_GRIPPING:
-            self._conclude(cause.result(state))
+            self.outcome.conclude(cause.result(state))
             self.release()
-            return
-        if state != pb.PICK_STATE_MISSED:
-            self._conclude(cause.result(state))
-        self._alarm, self.releasing, self._script = cause.detail, False, _nothing()
+        else:
+            self.freeze(cause)
 
     def release(self) -> None:
         if self.result.state == pb.PICK_STATE_GRIPPING:
             cause = Refusal(why.REASON_INTERRUPTED, "released before it was held")
-            self._conclude(cause.result(pb.PICK_STATE_MISSED))
-        elif fall := self.grasp.fall():
-            self._conclude(fall.refusal.result(fall.state))
-        self._script, self.releasing = self._open(), True
+            self.outcome.conclude(cause.result(pb.PICK_STATE_MISSED))
+        if not self.releasing:
+            self._script, self.releasing, self.release_fault = self._open(), True, ""
+
+    def _fail(self, cause: Refusal) -> None:
+        self.outcome.raise_alarm(cause)
+        if self.result.state == pb.PICK_STATE_GRIPPING:
+            self.outcome.conclude(cause.result(pb.PICK_STATE_MISSED))
+        if self.releasing:
+            self.release_fault = cause.detail
+        self.releasing = self.fingers.moving = False
+        self._script = self._hold_on()
 
     def _pick(self) -> Script[None]:
         yield from self.grasp.take()
         self.result.state, self.result.held_from_s = pb.PICK_STATE_HOLDING, self.fingers.time_s
-        yield from self.grasp.keep(squeezing=True)
+        yield from self.grasp.keep()
+
+    def _hold_on(self, *, last_resort: bool = False) -> Script[None]:
+        if self.letting_go and (yield from self._release.took_effect()):
+            self.opened = self._release.clear
+        if self.result.state == pb.PICK_STATE_HOLDING and not self._frozen:
+            yield from self.grasp.keep(last_resort=last_resort)
 
     def _open(self) -> Script[None]:
-        fingers, clear_mm = self.fingers, self.grasp.clear_mm
-        for _ in range(3):  # a gripper drops a move that finds it busy
-            yield from fingers.move(max(clear_mm, min(fingers.width_mm + 3, self._profile.stroke_mm)))
-            if fingers.width_mm > clear_mm - 1:
-                self._conclude(pb.PickResult(state=pb.PICK_STATE_PICKED))
-                self._alarm, self.releasing, self.opened = "", False, True
-                return
-        raise Failure(why.REASON_GRIPPER_FAULT, "the fingers did not open")
-
-    def _conclude(self, outcome: pb.PickResult) -> None:
-        if not is_final(self.result.state):
-            self.result.MergeFrom(outcome)
+        yield from self._release.open()
+        self.releasing, self.opened = False, True
 
     def _sense(self, reading: Reading) -> None:
         fingers, sensor = self.fingers, self.fingers.sensor
@@ -125,15 +142,31 @@ class Controller:
             return
         else:
             force_n = sensor.read(reading.forces_n)
-            if sensor.frozen or not abs(force_n) < self.grasp.order.window.limit_n + 5 * sensor.noise_n:
-                if self.releasing:  # a broken sensor must not keep the fingers shut
-                    return
-                fault = "is frozen" if sensor.frozen else f"reads {force_n:.1f} N"
-                raise Failure(why.REASON_SENSOR_FAULT, f"the force sensor {fault}")
+            if fault := self._sensor_fault(force_n):
+                if self.result.state == pb.PICK_STATE_GRIPPING:
+                    raise Failure(*fault)
+                self.outcome.miss_reading(fault, self.grasp.watch)
+                if not self.releasing:  # no squeeze goes on unseen; a broken sensor never stops a release
+                    self._fail(fault)
+                return
             self.sample = fingers.time_s, force_n, reading.width_mm
         sensor.add(force_n)
-        self._trace.add(fingers.time_s, force_n, reading.width_mm, sensor.mean_n)
+        self._trace.add(fingers.time_s, force_n, reading.width_mm)
+        self.outcome.note_force(self.grasp.limit_n, self.grasp.watch)
+        holding = self.result.state == pb.PICK_STATE_HOLDING and not self.letting_go
+        if holding and self.grasp.watch and (loss := self.grasp.watch.update()):
+            self.outcome.raise_alarm(loss.refusal)
+            self.outcome.conclude(loss.refusal.result(loss.state))
+            if not self.releasing:
+                self._script = self._hold_on()
+        elif self.result.state == pb.PICK_STATE_GRIPPING and self.outcome.overloaded:
+            raise Failure(*self.outcome.overloaded)
 
-
-def _nothing() -> Script[None]:
-    yield None
+    def _sensor_fault(self, force_n: float) -> Refusal | None:
+        if self.fingers.sensor.frozen:
+            return Refusal(why.REASON_SENSOR_FAULT, "the force sensor is frozen")
+        if math.isnan(force_n):
+            return Refusal(why.REASON_SENSOR_FAULT, "the force sensor gave no reading")
+        if not -self.grasp.limit_n < force_n < max(self._profile.max_n, 3 * self.grasp.limit_n):
+            return Refusal(why.REASON_SENSOR_FAULT, f"the force sensor read {force_n:.1f} N")
+        return None

@@ -4,7 +4,7 @@ A script is a generator: `yield` hands over a move, or None, and resumes at the 
 """
 
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import TypeVar
 
 from softgrip.grippers import Move, Reading
@@ -33,7 +33,10 @@ class Failure(Exception):
 
 
 class Fingers:
-    def __init__(self, setting_n: float) -> None:
+    """Holds the latest reading, the pick's clock and the force setting, and makes one move at a time."""
+
+    def __init__(self, setting_n: float, sensor_delay_s: float) -> None:
+        self.sensor_delay_s = sensor_delay_s
         self.sensor = Sensor()
         self.setting_n = setting_n
         self.reading: Reading
@@ -46,17 +49,28 @@ class Fingers:
         return self.reading.width_mm
 
     def move(self, width_mm: float) -> Script[None]:
-        yield from self._until_still(0)
+        yield from self.until_still()
         self.goal_mm, self.moving = width_mm, True
         yield Move(width_mm, self.setting_n)
-        yield from self._until_still(_BUSY_LAG_S)
+        yield from self.until_still(_BUSY_LAG_S)
         self.moved_s, self.moving = self.time_s, False
-        self.sensor.moved()
+        self.sensor.forget(keep=2)
+
+    def settle(self) -> Script[None]:
+        """Wait until the sensor tells of the present width."""
+        yield from self.wait(self.moved_s + self.sensor_delay_s - self.time_s)
+        self.sensor.forget(keep=1)
 
     def wait(self, seconds: float) -> Script[None]:
         until_s = self.time_s + seconds
         while self.time_s < until_s:
             yield None
+
+    def wait_for(self, condition: Callable[[], bool], at_most_s: float) -> Script[bool]:
+        until_s = self.time_s + at_most_s
+        while not (met := condition()) and self.time_s < until_s:
+            yield None
+        return met
 
     def measure(self, error_n: float = 0.0) -> Script[float]:
         count = self.sensor.enough(error_n) if error_n > FINE_N else self.sensor.span
@@ -76,7 +90,7 @@ class Fingers:
                 least = min(most, round((noise_of(readings) / _TARE_ERROR_N) ** 2))
         self.sensor.tare(readings)
 
-    def _until_still(self, at_least_s: float) -> Script[None]:
+    def until_still(self, at_least_s: float = 0.0) -> Script[None]:
         since_s = self.time_s
         while self.reading.busy or self.time_s < since_s + at_least_s:
             if self.time_s > since_s + _MOVE_TIMEOUT_S:

@@ -3,16 +3,19 @@
 import copy
 import math
 
+from softgrip import limits
 from softgrip.v1 import command_pb2 as pb
 from softgrip.v1 import common_pb2 as why
 from softgrip_gateway.control import squeeze
 from softgrip_gateway.control.fingers import Failure, Fingers, Script
 from softgrip_gateway.control.sensor import FINE_N
 from softgrip_gateway.control.squeeze import Forecast
+from softgrip_gateway.control.watch import GAVE_WAY, ForceWatch, StallWatch, Watch
 from softgrip_gateway.guard import MAX_STEP_MM
 
 _CONTACT_N = 0.3
 _MIN_STEP_MM = 0.1
+_SENSOR_DELAY_S = 0.1
 _FORECAST_LIFE_S = 0.4
 _PAUSE_S = 0.3  # between squeezes
 _LASTS_S = (1.5, 4.0)  # a re-squeeze that lasts longer must be harder
@@ -22,9 +25,15 @@ _LAST_RESORT = 0.83  # of hold_min_n: the window's margin against slip is all bu
 
 
 class Grasp:
+    """Owns the order as it stands now, with any lowered limit, and what was felt of the fruit."""
+
     def __init__(self, order: pb.GripOrder, profile: pb.GripperProfile, result: pb.PickResult) -> None:
         self.order = copy.deepcopy(order)  # its limit may be lowered
-        self.fingers = Fingers(profile.floor_n if profile.has_force_sensor else order.window.setting_n)
+        delay_s = profile.sensor_delay_s if profile.HasField("sensor_delay_s") else _SENSOR_DELAY_S
+        self.fingers = Fingers(
+            profile.floor_n if profile.has_force_sensor else order.window.setting_n, delay_s
+        )
+        self.watch: Watch | None = None  # from the hold on
         self.forecast: Forecast | None = None
         self.clear_mm = min(profile.stroke_mm, order.diameter_mm + 2 * order.diameter_tolerance_mm + 3)
         self._profile, self._result, self._window = profile, result, self.order.window
@@ -35,7 +44,14 @@ class Grasp:
         self._loaded_n = 0.0
         self._first_contact: list[tuple[float, float]] = []
         self._slipped_s = -math.inf
-        self._fell_from_n = 0.0
+
+    @property
+    def limit_n(self) -> float:
+        return self._window.limit_n
+
+    @property
+    def holding(self) -> bool:
+        return self._result.state == pb.PICK_STATE_HOLDING
 
     def take(self) -> Script[None]:
         fingers, order = self.fingers, self.order
@@ -48,6 +64,7 @@ class Grasp:
             yield from fingers.move(min(fingers.goal_mm, order.diameter_mm - order.max_squeeze_mm))
             if not fingers.reading.stalled:
                 raise Failure(why.REASON_TOO_SOFT, "the fruit gave way to the deepest squeeze")
+            self.watch = StallWatch(fingers, fingers.setting_n, fingers.width_mm)
             return
         if order.fixed_width and not order.firm:
             force_n = yield from self._squeeze_to_last()
@@ -55,38 +72,35 @@ class Grasp:
             force_n = yield from self._squeeze(self._window.target_n)
         if force_n < self._window.hold_min_n:
             raise Failure(why.REASON_TOO_SOFT, f"the deepest safe squeeze gave only {force_n:.2f} N")
+        self.watch = ForceWatch(fingers, force_n, fingers.width_mm, self._window.hold_min_n)
 
-    def keep(self, *, squeezing: bool, last_resort: bool = False) -> Script[None]:
-        """Watch the held fruit, and if `squeezing` make up what it relaxes."""
-        fingers, sensor, window = self.fingers, self._sensor, self._window
-        squeezing &= self._profile.has_force_sensor and not self.order.fixed_width
-        level_n, think_s = None, fingers.time_s + _PAUSE_S
+    def keep(self, *, last_resort: bool = False) -> Script[None]:
+        """Make up what the held fruit relaxes, whenever the watch is sure of it."""
+        fingers, watch = self.fingers, self.watch
+        if not (watch and self._profile.has_force_sensor) or self.order.fixed_width:
+            return
+        yield from fingers.wait(_PAUSE_S)
         while True:
-            yield None
-            force_n = yield from fingers.measure()
-            # Relaxation is slow next to this filter; a drop or a rupture is not.
-            level_n = force_n if level_n is None else level_n + 0.04 * (force_n - level_n)
-            if force_n < max(0.55 * level_n, 0.3 * window.hold_min_n) - sensor.noise_n / 2:
-                self._fell_from_n = level_n
-                yield from fingers.wait(0.5)  # what is left afterwards tells why it fell
-                raise self._lost(level_n, sensor.mean_n())
-            if not squeezing or fingers.time_s < think_s:
+            yield from fingers.wait(0.1)
+            if not watch.sees_fruit or (
+                last_resort and watch.level_n > _LAST_RESORT * self._window.hold_min_n
+            ):
                 continue
-            think_s = fingers.time_s + 0.1
-            if last_resort and level_n > _LAST_RESORT * window.hold_min_n:
-                continue
-            if (goal_n := self._next_goal_n(level_n)) is not None:
+            if (goal_n := self._next_goal_n(watch.level_n)) is not None:
                 width_mm, last_resort = fingers.width_mm, False
-                level_n = yield from self._squeeze(goal_n, at_least_a_step=True)
+                yield from self._squeeze(goal_n, at_least_a_step=True)
                 self._result.resqueezes += fingers.width_mm < width_mm
-                think_s = fingers.time_s + _PAUSE_S
+                yield from fingers.wait(_PAUSE_S - 0.1)
 
-    def fall(self) -> Failure | None:
-        """A collapse of the force that has been seen, but not yet told apart."""
-        return self._lost(self._fell_from_n, self._sensor.mean_n()) if self._fell_from_n else None
-
-    def resume(self) -> None:
-        """Recover from the stored result what a restart has lost."""
+    def resume(self, held: list[float] | None) -> None:
+        """Recover what a restart has lost. `held` is the force and the width last seen of the hold."""
+        if held and self._profile.has_force_sensor:
+            self.watch = ForceWatch(self.fingers, held[0], held[1], self._window.hold_min_n)
+        elif held:
+            self.watch = StallWatch(self.fingers, *held)
+        if self.watch:
+            self.watch.miss_reading()
+            self.watch.outside_load = any(a.reason == why.REASON_OUTSIDE_LOAD for a in self._result.alarms)
         if self._result.HasField("limit_n"):
             self._lower_limit(self._result.limit_n)
         touching = [sample for sample in self._result.trace if sample.force_n > self._window.hold_min_n / 2]
@@ -105,8 +119,8 @@ class Grasp:
         )
         narrowest_mm = order.diameter_mm - order.diameter_tolerance_mm - max(0, unseen_mm)
         while fingers.goal_mm - self._stride_mm > narrowest_mm:
-            yield from self._close_by(self._stride_mm, narrowest_mm)
-            if (yield from self._touching(sure=fingers.reading.stalled)):
+            yield from self._close_by(max(_MIN_STEP_MM, self._safe_step_mm(_CONTACT_N)), narrowest_mm)
+            if (yield from self._touching(sure=fingers.reading.stalled or not self._stall_is_safe())):
                 self._contact_mm = fingers.width_mm + self._stride_mm
                 return
             if fingers.reading.stalled:
@@ -122,7 +136,7 @@ class Grasp:
             return self.fingers.reading.stalled
         if not sure and self._sensor.mean_n(2) < _CONTACT_N:
             return False
-        yield from self.fingers.wait(0.03)
+        yield from self.fingers.settle()
         return (yield from self.fingers.measure()) > _CONTACT_N + self._sensor.noise_n / 2
 
     def _squeeze_to_last(self) -> Script[float]:
@@ -172,7 +186,7 @@ class Grasp:
         start_n = force_n = sensor.mean_n()
         while fingers.width_mm - _MIN_STEP_MM >= deepest_mm:
             yield from self._note_stiffness(force_n, ending=False)
-            goal_n = min(goal_n, self._highest_n())
+            goal_n = min(goal_n, self._highest_n(), self._window.target_n if self.order.firm else math.inf)
             # Hertz: force grows as depth to the 1.5. Aim short, because a step cannot be undone.
             slope_n_mm = (
                 1.5 * max(force_n, _CONTACT_N) / max(_MIN_STEP_MM, self._contact_mm - fingers.width_mm)
@@ -180,15 +194,19 @@ class Grasp:
             wanted_mm = (goal_n - force_n) / slope_n_mm
             if wanted_mm < _MIN_STEP_MM / 3 and not (at_least_a_step and force_n < 0.95 * self._highest_n()):
                 break
+            if (safe_mm := self._safe_step_mm(force_n)) < _MIN_STEP_MM:
+                break
             fingers.setting_n = min(max(fingers.setting_n, goal_n), self._highest_n())
-            yield from self._close_by(
-                min(max(round(0.8 * wanted_mm, 1), _MIN_STEP_MM), self._stride_mm), deepest_mm
-            )
+            yield from self._close_by(min(max(round(0.8 * wanted_mm, 1), _MIN_STEP_MM), safe_mm), deepest_mm)
+            yield from fingers.settle()
             error_n = 0.1 * (goal_n - force_n)  # far from the goal, a rough figure will do
             before_n, at_least_a_step = force_n, False
             force_n = yield from fingers.measure(error_n)
-            if force_n < 0.65 * before_n - 1.5 * sensor.noise_n:
-                raise self._lost(before_n, force_n)
+            if force_n < GAVE_WAY * before_n - 1.5 * sensor.noise_n:
+                if self.watch:  # which judges a fall in the hold
+                    return force_n
+                detail = f"the force fell from {before_n:.2f} to {force_n:.2f} N"
+                raise Failure(why.REASON_FORCE_LOST, detail, pb.PICK_STATE_RUPTURED)
             if start_mm - fingers.width_mm > 0.5 and abs(force_n - start_n) < 1e-6:
                 raise Failure(why.REASON_SENSOR_FAULT, "the force does not follow the fingers")
             if fingers.reading.stalled:
@@ -230,21 +248,34 @@ class Grasp:
                 raise Failure(why.REASON_TOO_SOFT, detail, pb.PICK_STATE_REFUSED)
 
     def _lower_limit(self, limit_n: float) -> None:
-        self._window.limit_n = self._result.limit_n = limit_n
+        window = self._window
+        if self.order.firm:
+            window.target_n = max(
+                window.target_n * limit_n / window.limit_n, min(window.target_n, 1.3 * window.hold_min_n)
+            )
+        window.limit_n = self._result.limit_n = limit_n
         self.fingers.setting_n = max(self._profile.floor_n, min(self.fingers.setting_n, self._highest_n()))
 
     def _can_hold(self, limit_n: float) -> bool:
         return self._highest_n(limit_n) >= max(self._profile.floor_n, self._window.hold_min_n)
 
     def _highest_n(self, limit_n: float | None = None) -> float:
-        limit_n = self._window.limit_n if limit_n is None else limit_n
-        return min(math.floor(10 * limit_n / (1 + self._profile.tolerance) + 1e-9) / 10, self._profile.max_n)
+        limit_n = self.limit_n if limit_n is None else limit_n
+        return limits.highest_setting_n(self._profile, limit_n, self._stiffest_n_mm())
 
-    def _lost(self, before_n: float, after_n: float) -> Failure:
-        """A burst fruit still pushes back a little; a dropped one does not."""
-        pushes_back = after_n > 0.12 * before_n + self._sensor.noise_n / 2
-        burst = pushes_back or self._result.state == pb.PICK_STATE_GRIPPING
-        detail = f"the force fell from {before_n:.2f} to {after_n:.2f} N"
-        return Failure(
-            why.REASON_FORCE_LOST, detail, pb.PICK_STATE_RUPTURED if burst else pb.PICK_STATE_DROPPED
+    def _stall_is_safe(self) -> bool:
+        """If not, only the sensor keeps the limit, and no step may outrun it."""
+        return self.fingers.setting_n <= limits.safe_stall_n(
+            self._profile, self.limit_n, self._stiffest_n_mm()
         )
+
+    def _safe_step_mm(self, force_n: float) -> float:
+        """The longest step that, overshot, still keeps the limit. Without a sensor, the stall keeps it."""
+        if not self._profile.has_force_sensor:
+            return self._stride_mm
+        doubt_n = 2 * self._sensor.error_n
+        room_mm = limits.travel_mm(force_n + doubt_n, self.limit_n, self._stiffest_n_mm())
+        return min(self._stride_mm, room_mm - limits.overshoot_mm(self._profile))
+
+    def _stiffest_n_mm(self) -> float:
+        return limits.stiffest_n_mm(self.order, self._result.stiffness_n_mm)

@@ -10,6 +10,7 @@ Forces = tuple[tuple[float, ...], ...]
 Zero = list[list[float]]
 
 FINE_N = 0.08
+_LEAST_NOISE_N = 0.05
 _TREND = 0.2
 
 
@@ -32,15 +33,14 @@ class Sensor:
     def tare(self, readings: Sequence[Forces]) -> None:
         """From readings with nothing between the fingers."""
         axes = [list(zip(*finger, strict=True)) for finger in zip(*readings, strict=True)]
-        self.restore([[statistics.fmean(axis) for axis in finger] for finger in axes])
-        noise_n = noise_of(readings)
-        self.noise_n = max(0.05, noise_n)
+        self.restore([[statistics.fmean(axis) for axis in finger] for finger in axes], noise_of(readings))
+
+    def restore(self, zero_n: Zero, noise_n: float) -> None:
+        self.zero_n, self._trends_n = zero_n, [[0.0] * len(finger) for finger in zero_n]
+        self.noise_n = max(_LEAST_NOISE_N, noise_n)
         self.span = self.enough(FINE_N)
         # A live sensor repeats itself the less, the noisier it is. A silent one cannot be judged so.
-        self._frozen_after = 25 if noise_n > 0.08 else 100 if noise_n > 0.04 else 0
-
-    def restore(self, zero_n: Zero) -> None:
-        self.zero_n, self._trends_n = zero_n, [[0.0] * len(finger) for finger in zero_n]
+        self._frozen_after = 25 if noise_n > 0.08 else 100 if noise_n > _LEAST_NOISE_N else 0
 
     def read(self, forces_n: Forces) -> float:
         """The mean over the fingers. NaN if any axis is."""
@@ -49,7 +49,7 @@ class Sensor:
             return math.nan
         total_n = 0.0
         for raw, zero, trend in zip(forces_n, self.zero_n, self._trends_n, strict=True):
-            if math.isnan(sum(raw)):
+            if not math.isfinite(sum(raw)):
                 return math.nan
             strongest_n, force_n = -1.0, 0.0
             for axis, trend_n in enumerate(trend):
@@ -66,12 +66,22 @@ class Sensor:
     def frozen(self) -> bool:
         return 0 < self._frozen_after <= self._repeats
 
+    @property
+    def repeating(self) -> bool:
+        """Whether it may have frozen just now."""
+        return self._frozen_after > 0 and self._repeats >= 2
+
+    @property
+    def error_n(self) -> float:
+        """Of a steady figure."""
+        return self.noise_n / math.sqrt(self.span)
+
     def add(self, force_n: float) -> None:
         self._recent_n.appendleft(force_n)
 
-    def moved(self) -> None:
-        """Only the last two readings are of the new width."""
-        while len(self._recent_n) > 2:
+    def forget(self, keep: int = 0) -> None:
+        """All but the newest readings are of another width, or from before a fault."""
+        while len(self._recent_n) > keep:
             self._recent_n.pop()
 
     def enough(self, error_n: float) -> int:
@@ -80,6 +90,11 @@ class Sensor:
 
     def has(self, count: int) -> bool:
         return len(self._recent_n) >= count
+
+    def peak_n(self) -> float:
+        """The steady figure, as the highest single reading is mostly noise; unless one stands far out."""
+        newest_n, steady_n = self.mean_n(1), self.mean_n()
+        return newest_n if newest_n > steady_n + 5 * self.noise_n else steady_n
 
     def mean_n(self, count: int = 0) -> float:
         count = min(count or self.span, len(self._recent_n))

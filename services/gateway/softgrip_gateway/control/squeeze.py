@@ -6,10 +6,11 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from softgrip.limits import STIFFNESS_AT_N
+
 # The first is how early a re-squeeze must begin.
 AHEAD_S = (0.4, 2.0, 5.0, 12.0, 30.0, 60.0)
 FIRST_CONTACT_N = 2.5  # stiffness is measured up to this force
-_STIFFNESS_AT_N = 1.3
 
 
 class Forecast(NamedTuple):
@@ -42,7 +43,7 @@ def stiffness_n_mm(points: Sequence[tuple[float, float]], noise_n: float) -> tup
     widths_mm, forces_n = zip(*points, strict=True)
     if len(points) < 3 or max(widths_mm) - min(widths_mm) < 0.35:
         return None
-    referred = math.cbrt(_STIFFNESS_AT_N / max(0.3, statistics.fmean(forces_n)))
+    referred = math.cbrt(STIFFNESS_AT_N / max(0.3, statistics.fmean(forces_n)))
     error = noise_n / (statistics.pstdev(widths_mm) * math.sqrt(len(points)))
     return -referred * statistics.linear_regression(widths_mm, forces_n).slope, referred * error
 

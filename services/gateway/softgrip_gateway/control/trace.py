@@ -1,6 +1,4 @@
-"""Keeps a pick's force curve, its peak and its forecasts in bounded memory."""
-
-from collections.abc import Callable
+"""Keeps a pick's force curve and its forecasts in bounded memory."""
 
 from softgrip.v1.command_pb2 import PICK_STATE_HOLDING, PickResult
 from softgrip.v1.relaxation_pb2 import ForecastResponse
@@ -16,13 +14,11 @@ class Trace:
         self._result = result
         self._sum_n, self._count, self._stride = 0.0, 0, 2
 
-    def add(self, time_s: float, force_n: float, width_mm: float, smooth_n: Callable[[], float]) -> None:
-        """The peak is of `smooth_n`, because the highest single reading is mostly noise."""
+    def add(self, time_s: float, force_n: float, width_mm: float) -> None:
         self._sum_n, self._count = self._sum_n + force_n, self._count + 1
         if self._count < self._stride:
             return
         result = self._result
-        result.peak_force_n = max(result.peak_force_n, smooth_n())
         result.trace.add(time_s=time_s, force_n=self._sum_n / self._count, width_mm=width_mm)
         self._sum_n, self._count = 0.0, 0
         if len(result.trace) >= MAX_SAMPLES:

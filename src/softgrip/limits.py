@@ -1,0 +1,45 @@
+"""How much of a force limit a gripper may use. The planner, the controller and the guard all ask here.
+
+Fingers run on a little past where they should stop, and by Hertz the force grows as depth to the 1.5.
+Each stiffness is the slope at STIFFNESS_AT_N.
+"""
+
+import math
+
+from softgrip.v1.command_pb2 import GripOrder, GripperProfile
+
+STIFFNESS_AT_N = 1.3
+_STIFFEST = 2.0  # over the crop's reference, which is that of its softest sound fruit
+_OVERSHOOT_MM = 0.3
+
+
+def overshoot_mm(gripper: GripperProfile) -> float:
+    return gripper.overshoot_mm if gripper.HasField("overshoot_mm") else _OVERSHOOT_MM
+
+
+def stiffest_n_mm(order: GripOrder, measured_n_mm: float = 0.0) -> float:
+    return max(_STIFFEST * order.stiffness_n_mm, measured_n_mm)
+
+
+def travel_mm(from_n: float, to_n: float, stiffness_n_mm: float) -> float:
+    """How far the fingers close between two forces. Without a stiffness nothing bounds it."""
+    if not stiffness_n_mm > 0:
+        return math.inf
+    depths = [math.pow(max(0.0, force_n) / STIFFNESS_AT_N, 2 / 3) for force_n in (from_n, to_n)]
+    return 1.5 * STIFFNESS_AT_N / stiffness_n_mm * (depths[1] - depths[0])
+
+
+def safe_stall_n(gripper: GripperProfile, limit_n: float, stiffness_n_mm: float) -> float:
+    """The highest setting at which a stall, at the top of the tolerance and overshot, keeps `limit_n`."""
+    if not (depth_mm := travel_mm(0, limit_n, stiffness_n_mm)) > overshoot_mm(gripper):
+        return 0.0
+    return limit_n * math.pow(1 - overshoot_mm(gripper) / depth_mm, 1.5) / (1 + gripper.tolerance)
+
+
+def highest_setting_n(gripper: GripperProfile, limit_n: float, stiffness_n_mm: float) -> float:
+    """Under the gripper's floor if none is safe. In 0.1 N steps, so that no driver rounds it up."""
+    setting_n = min(safe_stall_n(gripper, limit_n, stiffness_n_mm), gripper.max_n)
+    setting_n = math.floor(10 * setting_n + 1e-9) / 10
+    # Fingers with a sensor stop by width, step by step, and never run into their weakest setting.
+    weakest_n = gripper.floor_n * (1 + gripper.tolerance)
+    return max(setting_n, gripper.floor_n) if gripper.has_force_sensor and weakest_n <= limit_n else setting_n
