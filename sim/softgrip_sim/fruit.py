@@ -1,12 +1,18 @@
 """A viscoelastic fruit between two fingers. It can slip, drop and rupture."""
 
+import functools
 import math
 import random
 from dataclasses import dataclass, field
 
+from softgrip.crops import shipped_crop
+from softgrip.limits import STIFFNESS_AT_N
+from softgrip.v1.command_pb2 import FruitTraits, GripOrder
+
 _GRAVITY_M_S2 = 9.81
 _SLIP_MM_S = 200.0  # with no grip at all
 _BURST_SHARE = 0.3  # of its stiffness, that a ruptured fruit keeps
+_USUAL_STIFFNESS = 1.43  # over the crop's reference, which is that of its softest sound fruit
 
 
 @dataclass
@@ -63,24 +69,37 @@ class Fruit:
         return math.sqrt(max(0.0, self.diameter_mm**2 - (2 * self.slip_mm) ** 2))
 
 
-def grow(crop: str, diameter_mm: float, rng: random.Random) -> Fruit:
-    """A fruit of about that size. Its laws are the simulator's own, so a model can be wrong."""
+def crop_of(order: GripOrder) -> str | FruitTraits:
+    return order.traits if order.HasField("traits") else order.crop
+
+
+def grow(crop: str | FruitTraits, diameter_mm: float, rng: random.Random) -> Fruit:
+    """A fruit of about that size, from a crop's traits or a shipped crop's name.
+
+    The laws and the scatter are the simulator's own, so a plan can be wrong.
+    """
+    traits = _shipped_traits(crop) if isinstance(crop, str) else crop
     diameter_mm *= rng.gauss(1, 0.02)
-    vary = rng.lognormvariate
-    if crop == "tomato":  # the published Maxwell terms, with a modulus of 0.37 MPa
-        terms = [(0.18 * vary(0, 0.12), 0.355 * vary(0, 0.15)), (0.22 * vary(0, 0.17), 8.7)]
-        hertz_n, strength_n = 0.3 * math.sqrt(diameter_mm), 3.5 * math.sqrt(diameter_mm)
-        detachment_n, shape_ratio = 0.0, 0.85
-    else:
-        terms = [(rng.uniform(0.08, 0.18), 0.4 * vary(0, 0.3)), (rng.uniform(0.1, 0.25), 6.0)]
-        hertz_n, strength_n = 0.45 * math.sqrt(diameter_mm), 2.4 * math.sqrt(diameter_mm)
-        detachment_n, shape_ratio = rng.uniform(0.5, 0.7), 0.75
+    vary, size = rng.lognormvariate, math.sqrt(diameter_mm / traits.typical_diameter_mm)
+    terms = [
+        (share * rng.uniform(0.6, 1.4), time_s * (1 if i else vary(0, 0.3)))
+        for i, (share, time_s) in enumerate(
+            zip(traits.relaxation_shares, traits.relaxation_times_s, strict=True)
+        )
+    ]
+    detachment_n = traits.detachment_n * rng.uniform(5 / 7, 1)
+    hertz_n = (_USUAL_STIFFNESS * traits.stiffness_n_mm / 1.5) ** 1.5 / math.sqrt(STIFFNESS_AT_N)
     return Fruit(
         diameter_mm=diameter_mm,
-        hertz_n=hertz_n * vary(0, 0.15),
+        hertz_n=hertz_n * size * vary(0, 0.15),
         terms=terms,
-        strength_n=strength_n * vary(0, 0.08),
-        friction=rng.uniform(0.3, 0.6),
+        strength_n=traits.rupture_n * size * vary(0, 0.08),
+        friction=traits.friction * rng.uniform(1, 2),
         detachment_n=detachment_n,
-        mass_g=math.pi / 6 * shape_ratio * diameter_mm**3 / 1000,
+        mass_g=math.pi / 6 * traits.shape_ratio * traits.density_g_cm3 * diameter_mm**3 / 1000,
     )
+
+
+@functools.cache
+def _shipped_traits(name: str) -> FruitTraits:
+    return shipped_crop(name).traits()

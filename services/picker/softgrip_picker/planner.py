@@ -42,7 +42,7 @@ class Planner:
         )
 
     async def plan(self, request: PlanRequest, robot: GatewayStatus) -> list[Pick]:
-        crop = await self._crops.fetch(request.frame.crop)
+        crop, crop_ref = await self._crops.fetch_with_ref(request.frame.crop)
         hold_s = request.hold_s if request.HasField("hold_s") else crop.hold_s
         valid_s = request.valid_s if request.HasField("valid_s") else _DEFAULT_VALID_S
         _validate(request, hold_s, valid_s)
@@ -89,6 +89,8 @@ class Planner:
             pick.result.state = PICK_STATE_PLANNED
             if refusal:
                 pick.result.CopyFrom(refusal.result())
+        for pick in picks:
+            pick.models.append(crop_ref)
         return picks
 
     async def _limits(self, picks: list[Pick], model: str | None) -> list[float | Refusal]:

@@ -23,7 +23,7 @@ class CropStore:
 
     def __init__(self, store: ModelStore, home: Path | None = None) -> None:
         self._store, self._home = store, home
-        self._loaded: dict[str, tuple[float, Crop]] = {}
+        self._loaded: dict[str, tuple[float, Crop, str]] = {}
 
     def names(self) -> list[str]:
         return sorted({*self.own_files(), *self._store.names(KIND), *crop_files()})
@@ -32,22 +32,32 @@ class CropStore:
         return crop_files(self._home / "crops") if self._home else {}
 
     def get(self, name: str) -> Crop:
+        return self.get_with_ref(name)[0]
+
+    def get_with_ref(self, name: str) -> tuple[Crop, str]:
         """A change counts within a second. While the store is away, the last one read stands."""
-        if crop := self._fresh(name):
-            return crop
+        if fresh := self._fresh(name):
+            return fresh
         try:
-            crop = _parse(self.version(name))
+            version = self.version(name)
+            crop, ref = _parse(version), version.ref
         except SoftgripError as error:
             if isinstance(error, InputError) or name not in self._loaded:
                 raise
             log.error("still using the crop %s as it was: %s", name, error)
-            crop = self._loaded[name][1]
-        self._loaded[name] = time.monotonic(), crop
-        return crop
+            crop, ref = self._loaded[name][1:]
+        if crop.format_version == 1 and self._loaded.get(name, ())[2:] != (ref,):
+            for key, model in crop.borrowed.items():
+                log.warning("the crop %s uses %s's %s, which may not suit it", crop.name, model, key)
+        self._loaded[name] = time.monotonic(), crop, ref
+        return crop, ref
 
     async def fetch(self, name: str) -> Crop:
-        """As `get`, with the store's I/O kept off the event loop."""
-        return self._fresh(name) or await asyncio.to_thread(self.get, name)
+        return (await self.fetch_with_ref(name))[0]
+
+    async def fetch_with_ref(self, name: str) -> tuple[Crop, str]:
+        """As `get_with_ref`, with the store's I/O kept off the event loop."""
+        return self._fresh(name) or await asyncio.to_thread(self.get_with_ref, name)
 
     def version(self, name: str) -> Model:
         """The version in use. A file has the version that publishing it would give."""
@@ -70,9 +80,9 @@ class CropStore:
             self._store.activate(version)
         return versions[-1]
 
-    def _fresh(self, name: str) -> Crop | None:
+    def _fresh(self, name: str) -> tuple[Crop, str] | None:
         entry = self._loaded.get(name)
-        return entry[1] if entry and time.monotonic() < entry[0] + FRESH_S else None
+        return entry[1:] if entry and time.monotonic() < entry[0] + FRESH_S else None
 
 
 def _version_of(name: str, path: Path) -> Model:

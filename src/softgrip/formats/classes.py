@@ -1,0 +1,85 @@
+"""What the class names in label files mean. Numbers differ between data sets, so only names decide."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from softgrip.errors import InputError
+from softgrip.formats.files import read_text
+
+MEANINGS = ("immature", "semi-mature", "mature", "stem", "ignore")
+STEM, IGNORE = 3, 4  # they follow the three maturities
+
+_SYNONYMS = (
+    ("immature", "unripe"),
+    ("semimature", "semiripe", "halfripe", "turning"),
+    ("mature", "ripe"),
+    ("stem", "peduncle"),
+    ("ignore",),
+)
+_KNOWN = {name: meaning for meaning, names in enumerate(_SYNONYMS) for name in names}
+_LISTS = ("classes.txt", "classes.names", "obj.names", "_darknet.labels")
+
+
+class ClassMap:
+    """The usual words for ripeness, and over them the user's own names. A later mapping wins."""
+
+    def __init__(self, *mappings: Mapping[str, str]) -> None:
+        own = {_key(name): meaning_of(word) for each in mappings for name, word in each.items()}
+        self._meanings = _KNOWN | own
+
+    def __contains__(self, name: str) -> bool:
+        return _key(name) in self._meanings
+
+    def require(self, names: list[str], origin: object) -> None:
+        if unknown := [name for name in names if name not in self]:
+            options = " ".join(f"--class '{name}=MEANING'" for name in unknown[:8])
+            raise InputError(
+                f"{origin}: say what its classes mean, with {options} or under [classes] in the crop's "
+                f"file. A meaning is one of {', '.join(MEANINGS)}"
+            )
+
+    def __getitem__(self, name: str) -> int:
+        return self._meanings[_key(name)]
+
+
+def meaning_of(word: str) -> int:
+    if _key(word) not in _KNOWN:
+        raise InputError(f"a class means one of {', '.join(MEANINGS)}, not {word[:40]!r}")
+    return _KNOWN[_key(word)]
+
+
+def same_class(first: str, second: str) -> bool:
+    return _KNOWN.get(_key(first), _key(first)) == _KNOWN.get(_key(second), _key(second))
+
+
+def is_class_list(path: Path) -> bool:
+    return path.name.lower() in _LISTS
+
+
+def read_class_list(path: Path) -> dict[int, str]:
+    return dict(enumerate(line.strip() for line in read_text(path).splitlines() if line.strip()))
+
+
+def read_description(path: Path) -> dict[str, Any]:
+    """A YOLO data set's YAML file. The base loader builds only strings, so a class `no` stays a name."""
+    try:
+        document = yaml.load(read_text(path), yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not YAML: {error}") from error
+    return {str(key).lower(): value for key, value in document.items()} if isinstance(document, dict) else {}
+
+
+def described_names(description: dict[str, Any], path: Path) -> dict[int, str]:
+    match description["names"]:
+        case [*names]:
+            return dict(enumerate(map(str, names)))
+        case dict() as by_number if all(str(number).isdecimal() for number in by_number):
+            return {int(number): str(name) for number, name in by_number.items()}
+    raise InputError(f"{path} must list the classes under 'names', in order or by number")
+
+
+def _key(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
