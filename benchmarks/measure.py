@@ -15,7 +15,8 @@ from softgrip_sim.scene import random_scene
 from softgrip_vision import colour
 from softgrip_vision.boxes import iou
 from softgrip_vision.change import Colorimeter
-from softgrip_vision.images import depth_of
+from softgrip_vision.depth import depth_of
+from softgrip_vision.images import Picture, colour_of
 from softgrip_vision.pipeline import VisionPipeline
 
 
@@ -54,7 +55,9 @@ def berries(pipeline, count):
             total += 1
             if overlap[i].max(initial=0) > 0.5:
                 berry, fruit = scene.berries[i], fruits[overlap[i].argmax()]
-                long_mm, short_mm = box_times_depth(fruit.box_px, depth_of(frame.depth, scene.rgb.shape), 600)
+                long_mm, short_mm = box_times_depth(
+                    fruit.box_px, depth_of(frame.depth, Picture(scene.rgb)), 600
+                )
                 diameters.append(
                     (berry.diameter_mm, long_mm, fruit.size.diameter_mm, fruit.size.diameter_sd_mm)
                 )
@@ -87,7 +90,7 @@ def apples(pipeline):
                 width=x1 - x0,
                 height=y1 - y0,
             )
-        depth_mm = depth_of(depth, (1080, 1920))
+        depth_mm = depth_of(depth, colour_of(frame.image))
         for row, fruit in zip(rows, pipeline.measure(frame).fruits, strict=True):
             longer_mm = max(float(row["diameter_mm"]), float(row["height_mm"]))
             found.append(

@@ -13,7 +13,7 @@ from softgrip import Client
 from softgrip.models.store import ModelStore
 from softgrip.v1 import vision_pb2 as pb
 from softgrip_sim.scene import random_scene
-from softgrip_vision.detector import Detector, finest_zoom
+from softgrip_vision.detector import Detector
 from tests.support import Daemon
 
 
@@ -27,7 +27,7 @@ def measure(options):
     scenes = [random_scene(rng, clusters=4, size_px=(640, 640)) for _ in range(15 if options.quick else 60)]
     frames = [pb.Frame(image=pb.Image(encoded=jpeg(scene.rgb)), mm_per_px=0.23) for scene in scenes]
     session = Detector(ModelStore(options.home).load("vision", "blueberry").files["detector.onnx"]).session
-    blank = np.zeros((1, 3, *[round(640 * finest_zoom(640))] * 2), np.float32)
+    blank = np.zeros((1, 3, *[416] * 2), np.float32)
 
     def bare(frame):
         np.asarray(Image.open(io.BytesIO(frame.image.encoded)))

@@ -8,7 +8,7 @@ import numpy as np
 from softgrip.v1 import vision_pb2 as pb
 from softgrip_sim.scene import Scene, random_berry, random_scene, render, sensed_depth
 from softgrip_vision.boxes import Detections, area
-from softgrip_vision.training.dataset import Photo
+from softgrip_vision.training.photo import Photo
 
 
 def training_photos(count: int) -> list[Photo]:

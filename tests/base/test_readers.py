@@ -61,11 +61,16 @@ def test_a_bad_calibration_names_its_fault(text, cause):
         ("2 0.5 0.25 0.1 0.2\n", "utf-8-sig"),
         ("\r\n2\t0,5\t0,25\t0,1\t0,2\r\n\r\n", "utf-16"),
         ("2.0,0.5,0.25,0.1,0.2", "utf-8"),
+        ("2 0.45 0.15 0.55 0.2 0.5 0.35", "utf-8"),
         ("# boxes\n2;0,5;0,25;0,1;0,2", "cp1252"),
     ],
 )
 def test_boxes_as_they_get_saved(text, encoding):
-    assert read_boxes(saved(text, encoding)) == [(2, 0.5, 0.25, 0.1, 0.2, 1.0)]
+    assert read_boxes(saved(text, encoding)) == [pytest.approx((2, 0.5, 0.25, 0.1, 0.2, 1.0))]
+
+
+def test_an_exporters_rounding_is_forgiven():
+    assert read_boxes(saved("0 0.5 0.5 1.000001 0.2"))[0].width == 1
 
 
 @pytest.mark.parametrize(

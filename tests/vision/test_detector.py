@@ -5,15 +5,14 @@ import pytest
 import torch
 from PIL import Image
 
-from softgrip.errors import InputError
 from softgrip.models.store import ModelStore
 from softgrip_sim.scene import random_berry, render
 from softgrip_vision.boxes import Detections, iou
 from softgrip_vision.detector import Detector
-from softgrip_vision.training import fit, network
+from softgrip_vision.training import export, fit
 from softgrip_vision.training.augment import Augmenter
 from softgrip_vision.training.dataset import load_splits
-from softgrip_vision.training.evaluate import score
+from softgrip_vision.training.evaluate import picking_scores, score
 from tests.support import berry_scene, yolo_text
 
 
@@ -22,13 +21,19 @@ def weights(home):
     return ModelStore(home).load("vision", "blueberry").files["detector.onnx"]
 
 
-def write_dataset(images="images", labels="labels", seeds=range(5)):
-    for seed in seeds:
+@pytest.fixture(autouse=True)
+def few_examples(monkeypatch):
+    monkeypatch.setattr(export, "_EXAMPLES", 3)
+
+
+def write_dataset():
+    for seed in range(5):
         scene = berry_scene((2, 1, 0), seed=seed)
-        for folder in (images, labels):
+        for folder in ("images", "labels"):
             Path("set", folder).mkdir(parents=True, exist_ok=True)
-        Image.fromarray(scene.rgb).save(f"set/{images}/{seed}.JPG")
-        Path(f"set/{labels}/{seed}.txt").write_text(yolo_text(scene))
+        Image.fromarray(scene.rgb).save(f"set/images/{seed}.JPG")
+        Path(f"set/labels/{seed}.txt").write_text(yolo_text(scene))
+    Path("set/classes.txt").write_text("unripe\nturning\nripe\n")
     return Path("set")
 
 
@@ -62,27 +67,30 @@ def test_scores_count_misses_and_green_called_ripe():
     assert score([truth], [truth[:0]])["map50"] == 0
 
 
-@pytest.mark.parametrize("layout", ["{kind}/{split}", "{split}/{kind}"])
-def test_splits_and_classes_come_from_names(layout):
-    for split, seeds in (("train", [0, 1]), ("valid", [2])):
-        folder = write_dataset(
-            *(layout.format(kind=kind, split=split) for kind in ("images", "labels")), seeds
-        )
-    (folder / "data.yaml").write_text("names: [Ripe, Semi-Ripe, Unripe]")
-    splits = load_splits(folder)
-    assert (len(splits["train"]), splits["val"][0].truth.maturity.tolist()) == (2, [0, 1, 2])
-    (folder / "classes.txt").write_text("a\nb\nc\n")
-    with pytest.raises(InputError, match="rename class 'a'"):
-        load_splits(folder)
+def test_a_ripe_call_finds_one_label_that_holds_its_centre():
+    def boxes(*rows):
+        rows = np.array(rows, float)
+        return Detections(rows[:, :4], rows[:, 4].astype(int), rows[:, 5])
+
+    truth = boxes(
+        (0, 0, 100, 100, 2, 1),  # loose
+        (50, 0, 150, 100, 2, 1),  # shares the one call with it
+        (200, 0, 230, 30, 2, 1),  # too small to count
+        (300, 0, 350, 50, 2, 1),  # called too faintly
+        (400, 0, 450, 50, 0, 1),
+        (500, 0, 550, 50, 0, 1),
+    )
+    calls = boxes((60, 40, 80, 60, 2, 0.9), (300, 0, 350, 50, 2, 0.3), (410, 0, 450, 50, 2, 0.5))
+    scores = picking_scores([truth], [calls], from_px=40)
+    assert (scores["ripe_found"], scores["green_called_ripe"], scores["calls_per_label"]) == (1 / 3, 0.5, 0.5)
 
 
 def test_a_resumed_run_equals_an_unbroken_one(weights, monkeypatch):
-    monkeypatch.setattr(fit, "BATCH", 2)
     monkeypatch.setattr(fit, "_CHECKPOINT_EVERY", 2)
-    crops = Augmenter(load_splits(write_dataset())["train"], [])
+    crops = [(Augmenter(load_splits(write_dataset())["train"], Detector(weights).decoding), 2)]
 
     def run(checkpoint, progress):
-        trained = network.from_onnx(weights)
+        trained = export.from_onnx(weights)
         fit.fit(trained, crops, steps=4, seed=0, checkpoint=Path(checkpoint), progress=progress)
         return trained.state_dict()
 

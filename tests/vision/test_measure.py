@@ -1,4 +1,6 @@
 import io
+import subprocess
+import sys
 
 import cv2
 import numpy as np
@@ -28,6 +30,11 @@ def raw(pixels, encoding, **more):
     return pb.Image(
         raw=pb.RawImage(width_px=width, height_px=height, encoding=encoding, data=pixels.tobytes(), **more)
     )
+
+
+def npy(array):
+    np.save(data := io.BytesIO(), array)
+    return pb.Image(encoded=data.getvalue())
 
 
 def framed(scene, boxes_px=None, **fields):
@@ -134,6 +141,8 @@ def test_every_encoding_of_a_frame_gives_the_same_fruit(look):
         {"image": pb.Image(encoded=turned.getvalue())},
         {"depth": pb.Depth(image=raw(counts.astype(">u2"), "16UC1", is_bigendian=True), scale_mm=0.1)},
         {"depth": pb.Depth(image=raw(metres, "32FC1"), scale_mm=1000)},
+        {"depth": pb.Depth(image=npy(counts.astype("u2")), scale_mm=0.1)},
+        {"depth": pb.Depth(image=npy(np.asfortranarray(metres, ">f8")[..., None]), scale_mm=1000)},
         {"depth": pb.Depth(image=pb.Image(encoded=tiff.getvalue()), scale_mm=1000)},
     ]:
         (fruit,) = look(framed(scene, **fields))
@@ -171,9 +180,20 @@ def test_any_box_on_any_picture_gives_finite_numbers(look):
         ({"depth": pb.Depth(image=raw(np.ones((240, 320), "u2"), "16UC1"), scale_mm=1)}, "align depth"),
         ({"image": raw(np.ones((480, 640), "u1"), "rgb8")}, "does not fit"),
         ({"image": raw(np.ones((480, 640), "u1"), "yuv422")}, "rgb8 or bgr8"),
-        ({"crop": "durian"}, "known: blueberry, tomato"),
+        ({"depth": pb.Depth(image=npy(np.array([{}])), scale_mm=1)}, "holds objects"),
+        ({"depth": pb.Depth(image=npy(np.ones((480, 640), "u1")), scale_mm=1)}, "16 bits"),
+        ({"depth": pb.Depth(image=pb.Image(encoded=npy(np.ones(9)).encoded[:-9]), scale_mm=1)}, "cut short"),
+        ({"crop": "durian"}, "known: blueberry"),
     ],
 )
 def test_a_bad_frame_names_its_fault(look, fields, cause):
     with pytest.raises(InputError, match=cause):
         look(framed(one_berry(), **fields))
+
+
+def test_serving_needs_only_the_robot_extra():
+    heavy = {"scipy", "sklearn", "matplotlib", "sqlalchemy", "onnx", "pycocotools", "torch"}
+    code = "import sys, softgrip_vision.servicer, softgrip_vision.annotate; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "softgrip_vision.pipeline" in loaded
+    assert not heavy & set(loaded.split())

@@ -1,12 +1,13 @@
 """`softgrip measure`, `detect`, `vision ...` and `colour ...`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from softgrip.crops import DEFAULT_CROP
 from softgrip.errors import InputError
+from softgrip.formats.classes import MEANINGS, meaning_of
 from softgrip.formats.frames import load_frame
 from softgrip.formats.tables.units import slug
 from softgrip.settings import load_settings
@@ -18,11 +19,22 @@ from softgrip_app.cli.jobs import Remote, run_job
 from softgrip_app.cli.output import Json, crop_store, model_store, show
 from softgrip_app.harvest import describe_fruit
 
+if TYPE_CHECKING:
+    from softgrip_vision.pipeline import VisionPipeline
+
 app = typer.Typer()
 detectors = typer.Typer(help="Train and score detectors.", no_args_is_help=True)
 colours = typer.Typer(help="Measure colour.", no_args_is_help=True)
 
-Dataset = Annotated[Path, typer.Argument(help="A YOLO folder: images/ and labels/.")]
+Dataset = Annotated[Path, typer.Argument(help="A folder of photos with YOLO or COCO labels.")]
+Classes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--class",
+        metavar="NAME=MEANING",
+        help="What one of your class names means: immature, semi-mature, mature, stem or ignore.",
+    ),
+]
 
 
 @app.command()
@@ -33,9 +45,7 @@ def measure(
     as_json: Json = False,
 ) -> None:
     """Find each fruit in a frame, with its ripeness, colour and size."""
-    from softgrip_vision.pipeline import VisionPipeline
-
-    seen = VisionPipeline(model_store(), load_settings().home).measure(frame)
+    seen = _pipeline().measure(frame)
     if annotate:
         from softgrip_vision.annotate import save_annotated
 
@@ -55,9 +65,7 @@ def detect(
     as_json: Json = False,
 ) -> None:
     """Find the fruit in many photos, without sizes."""
-    from softgrip_vision.pipeline import VisionPipeline
-
-    pipeline = VisionPipeline(model_store(), load_settings().home)
+    pipeline = _pipeline()
     results: list[dict[str, Any]] = []
     for image in images:
         try:
@@ -74,24 +82,29 @@ def detect(
 @detectors.command()
 def train(
     dataset: Dataset,
-    name: Annotated[str | None, typer.Option(help="Default: the folder's name, with -tuned.")] = None,
+    name: Annotated[str | None, typer.Option(help="Default: a new crop's own, or FOLDER-tuned.")] = None,
     crop: Crop = DEFAULT_CROP,
-    steps: Annotated[int, typer.Option(min=1, max=10**6, help="Of 16 crops each.")] = 1000,
+    classes: Classes = None,
+    steps: Annotated[int, typer.Option(min=1, max=10**6, help="Of 16 samples each.")] = 600,
     start_from: Annotated[str, typer.Option(help="A detector, or imagenet. Default: the crop's.")] = "",
-    rendered: Annotated[int, typer.Option(min=0, max=2000, help="Rendered blueberry scenes to mix in.")] = 0,
+    rendered: Annotated[int, typer.Option(min=0, max=2000, help="Rendered scenes to mix in.")] = 0,
     credit: Annotated[str, typer.Option(help="The photos' origin and licence, for the card.")] = "",
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
     tuner: Remote = None,
     as_json: Json = False,
 ) -> None:
     """Fine-tune a detector on your photos. Run the same command again to resume."""
-    name = name or f"{slug(dataset.resolve().name)[:50]}-tuned"
+    own = "" if tuner else crop_store().get(crop).detector.partition("@")[0]  # a tuner has its own crops
+    is_new = own and not model_store().history("vision", own)
+    name = name or (own if is_new else f"{slug(dataset.resolve().name)[:50]}-tuned")
     spec = JobSpec(
         kind="vision", name=name, crop=crop, steps=steps, base=start_from, rendered=rendered, credit=credit
     )
     spec.search.seed = seed
+    spec.classes.update(_meanings(classes))
     result = run_job(spec, dataset, tuner)
-    show(result, as_json, _scores(result), result["note"], f"Select it with --detector {name}.")
+    choice = f"--crop {crop}" if name == own else f"--detector {name}"
+    show(result, as_json, *_scores(result), result["note"], f"Select it with {choice}.")
 
 
 @detectors.command()
@@ -99,20 +112,22 @@ def evaluate(
     dataset: Dataset,
     crop: Crop = DEFAULT_CROP,
     detector: Detector = "",
-    split: Literal["val", "test", "train"] = "val",
+    classes: Classes = None,
+    split: Literal["val", "test", "train", "all"] = "val",
     as_json: Json = False,
 ) -> None:
-    """Score a detector on labelled photos, with the COCO evaluator."""
-    from softgrip_vision.pipeline import VisionPipeline
+    """Score a detector on labelled photos, by the ripe fruit that it finds and by mAP."""
     from softgrip_vision.training import evaluate as scoring
     from softgrip_vision.training.dataset import load_splits
 
-    model, network = VisionPipeline(model_store()).detector(detector, crop_store().get(crop))
-    photos = load_splits(dataset)[split]
+    grown = crop_store().get(crop)
+    model, network = _pipeline().detector(detector, grown)
+    splits = load_splits(dataset, grown.classes, _meanings(classes))
+    photos = [photo for name, members in splits.items() if split in (name, "all") for photo in members]
     if not any(len(photo.truth) for photo in photos):
         raise InputError(f"{dataset} has no labelled photos in its {split} split")
-    result = {"model": model, "split": split, **scoring.evaluate(network, photos)}
-    show(result, as_json, _scores(result))
+    result = {"model": model, "split": split, **scoring.evaluate(network, photos, grown.scored_from_px)}
+    show(result, as_json, *_scores(result))
 
 
 @colours.command()
@@ -128,10 +143,8 @@ def change(
     """The colour difference ΔE94 of each sample from a reference."""
     from softgrip.formats.tables.grid import write_csv
     from softgrip_vision import change as colour_change
-    from softgrip_vision.pipeline import VisionPipeline
 
-    pipeline = VisionPipeline(model_store(), load_settings().home)
-    colorimeter = colour_change.Colorimeter(pipeline, crop, white)
+    colorimeter = colour_change.Colorimeter(_pipeline(), crop, white)
     origin, rows = colorimeter.compare(reference, samples)
     if settings:
         rows = colour_change.join(rows, settings)
@@ -146,9 +159,24 @@ def change(
     )
 
 
-def _scores(result: dict[str, Any]) -> tables.Section:
+def _pipeline() -> "VisionPipeline":
+    from softgrip_vision.pipeline import VisionPipeline
+
+    return VisionPipeline(model_store(), load_settings().home)
+
+
+def _meanings(options: list[str] | None) -> dict[str, str]:
+    pairs = [option.rpartition("=") for option in options or ()]
+    if not all(name for name, _, _ in pairs):
+        raise InputError("--class takes NAME=MEANING, such as --class red=mature")
+    return {name: MEANINGS[meaning_of(word)] for name, _, word in pairs}
+
+
+def _scores(result: dict[str, Any]) -> tuple[str, tables.Section]:
+    from softgrip_vision.training.card import headline
+
     keys = ("ap50", "labelled", "called_ripe")
-    return tables.section(
+    return headline(result), tables.section(
         "mAP50 {map50:.3f} on {images} photos".format(**result),
         [{"name": name, **{key: result[key][name] for key in keys}} for name in result["ap50"]],
         ("Class", "name", ""),

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 
 from softgrip.errors import InputError
 from softgrip.v1 import vision_pb2 as pb
-from softgrip_vision.images import colour_of
+from softgrip_vision.images import colour_of, memory_for, zoomed
 
 _SIDE_PX = 900
 _DIMMED = 0.75
@@ -26,9 +26,11 @@ def annotate(picture: pb.Image, fruits: Sequence[pb.Fruit]) -> Image.Image:
 
     One fruit alone gets no number; it is ringed and the rest dimmed, so that it is found at a glance.
     """
-    image = Image.fromarray(colour_of(picture))
-    zoom = min(max(_SIDE_PX, max(image.size)), 2 * _SIDE_PX) / max(image.size)
-    canvas = np.array(image.resize((max(1, round(image.width * zoom)), max(1, round(image.height * zoom)))))
+    with memory_for(picture):
+        rgb = colour_of(picture).rgb
+        zoom = min(max(_SIDE_PX, *rgb.shape), 2 * _SIDE_PX) / max(rgb.shape)
+        canvas = zoomed(rgb, zoom)
+        del rgb
     for fruit in fruits:
         o = fruit.outline
         centre, axes = (

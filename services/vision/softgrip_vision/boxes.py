@@ -22,6 +22,10 @@ class Detections:
         return type(self)(self.boxes_px[keep], self.maturity[keep], self.scores[keep])
 
     @classmethod
+    def none(cls) -> Self:
+        return cls(np.zeros((0, 4)), np.zeros(0, np.int64), np.zeros(0))
+
+    @classmethod
     def join(cls, parts: list[Self]) -> Self:
         return cls(
             np.concatenate([part.boxes_px for part in parts]),

@@ -15,7 +15,7 @@ from softgrip.formats.tables.columns import Table
 from softgrip.formats.tables.numbers import is_number
 from softgrip_vision import colour
 from softgrip_vision.boxes import Floats
-from softgrip_vision.images import Rgb, decode_rgb
+from softgrip_vision.images import Rgb, decode
 from softgrip_vision.pipeline import VisionPipeline
 
 Row = dict[str, Any]
@@ -46,7 +46,7 @@ class Colorimeter:
             require_between("L*", lab[0], 0, 100)
             return lab
         if self._crop is None:
-            lab = _pieces(decode_rgb(read_bytes(Path(source)), source), source)
+            lab = _pieces(decode(read_bytes(Path(source)), source).rgb, source)
         elif fruits := self._pipeline.measure(load_frame(source, crop=self._crop)).fruits:
             lab = np.mean([fruit.lab for fruit in fruits], axis=0)
         else:

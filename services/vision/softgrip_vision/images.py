@@ -1,23 +1,36 @@
 """Bytes to pixels, within stated limits."""
 
+import contextlib
 import io
+import math
+import threading
 import warnings
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
-from softgrip.errors import InputError, require_between
+from softgrip.errors import InputError
 from softgrip.v1 import vision_pb2 as pb
+from softgrip_vision.orientation import UPRIGHT, Orientation
 
 Rgb = NDArray[np.uint8]
 T = TypeVar("T", np.uint8, np.float32)
 
 MAX_PIXELS = 52_000_000  # a 50-megapixel phone photo fits
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
-_DEEP_MODES = ("I", "I;16", "I;16B", "F")
+DEEP_MODES = ("I", "I;16", "I;16B", "F")
+_STRIP_ROWS = 256
+_LARGE_PIXELS = 13_000_000
+_large_frame = threading.Lock()
+
+
+class Picture(NamedTuple):
+    rgb: Rgb  # upright
+    orientation: Orientation = UPRIGHT  # how its file's pixels were turned
 
 
 def require_size(what: str, width_px: int, height_px: int) -> None:
@@ -28,67 +41,85 @@ def require_size(what: str, width_px: int, height_px: int) -> None:
         )
 
 
-def open_image(data: bytes, what: str) -> Image.Image:
+def memory_for(image: pb.Image) -> contextlib.AbstractContextManager[object]:
+    """Hold this while the pixels are in use. Large frames take turns, so that a process fits in 1 GiB."""
+    if image.HasField("raw"):
+        pixels = image.raw.width_px * image.raw.height_px
+    else:
+        with _decoding("the image"):
+            pixels = math.prod(_open_header(image.encoded, "the image").size)
+    return _large_frame if pixels > _LARGE_PIXELS else contextlib.nullcontext()
+
+
+def open_image(data: bytes, what: str) -> tuple[Image.Image, Orientation]:
     """Decode, and turn upright by the EXIF tag. The size is checked before any pixel is read."""
+    with _decoding(what):
+        image = _open_header(data, what)
+        orientation = Orientation.of_tag(image.getexif().get(ExifTags.Base.Orientation))
+        ImageOps.exif_transpose(image, in_place=True)
+    return image, orientation
+
+
+def _open_header(data: bytes, what: str) -> Image.Image:
     if not data:
         raise InputError(f"{what} is empty")
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        image = Image.open(io.BytesIO(data), formats=_FORMATS)
+    require_size(what, *image.size)
+    return image
+
+
+@contextlib.contextmanager
+def _decoding(what: str) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(data), formats=_FORMATS)
-        require_size(what, *image.size)
-        ImageOps.exif_transpose(image, in_place=True)
-        image.load()
+        yield
     except Image.DecompressionBombError as error:
         raise InputError(f"{what} is over {MAX_PIXELS // 10**6} megapixels") from error
     except (OSError, SyntaxError) as error:
         raise InputError(f"{what} is cut short, or is not one of {', '.join(_FORMATS)}") from error
-    return image
 
 
-def decode_rgb(data: bytes, what: str = "the image") -> Rgb:
-    image = open_image(data, what)
-    if image.mode in _DEEP_MODES:
+def pixels_of(image: Image.Image, mode: str | None = None) -> NDArray[Any]:
+    """Strip by strip: handed over whole, the pixels would be in memory three times."""
+    pixels = np.empty(0)
+    for top in range(0, image.height, _STRIP_ROWS):
+        strip = image.crop((0, top, image.width, min(top + _STRIP_ROWS, image.height)))
+        rows = np.asarray(strip if mode in (None, strip.mode) else strip.convert(mode))
+        if not top:
+            pixels = np.empty((image.height, *rows.shape[1:]), rows.dtype)
+        pixels[top : top + _STRIP_ROWS] = rows
+    return pixels
+
+
+def decode(data: bytes, what: str = "the image") -> Picture:
+    image, orientation = open_image(data, what)
+    if image.mode in DEEP_MODES:
         raise InputError(f"{what} has one 16- or 32-bit channel: a depth image, not a photo")
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    return Picture(pixels_of(image, "RGB"), orientation)
 
 
-def colour_of(image: pb.Image) -> Rgb:
+def colour_of(image: pb.Image) -> Picture:
     if not image.HasField("raw"):
-        return decode_rgb(image.encoded)
-    pixels = _unpack(image.raw, {"rgb8": ("u1", 3), "bgr8": ("u1", 3)}, "the image")
-    return np.ascontiguousarray(pixels[..., ::-1] if image.raw.encoding == "bgr8" else pixels)
+        return decode(image.encoded)
+    pixels = unpack(image.raw, {"rgb8": ("u1", 3), "bgr8": ("u1", 3)}, "the image")
+    return Picture(np.ascontiguousarray(pixels[..., ::-1] if image.raw.encoding == "bgr8" else pixels))
 
 
-def depth_of(depth: pb.Depth, shape: tuple[int, ...]) -> NDArray[np.float32]:
-    """Millimetres, with NaN in the holes."""
-    require_between("the depth scale in mm", depth.scale_mm, 0.001, 1000)
-    if depth.image.HasField("raw"):
-        formats = {"16UC1": ("u2", 1), "mono16": ("u2", 1), "32FC1": ("f4", 1)}
-        counts = _unpack(depth.image.raw, formats, "the depth image")[..., 0]
-    else:
-        image = open_image(depth.image.encoded, "the depth image")
-        if image.mode not in _DEEP_MODES:
-            raise InputError("the depth image must have one 16-bit or float channel, not 8-bit ones")
-        counts = np.asarray(image)
-    if counts.shape != shape[:2]:
-        raise InputError(
-            f"the depth image is {counts.shape[1]} × {counts.shape[0]} px and the colour image "
-            f"{shape[1]} × {shape[0]} px; align depth to colour first"
-        )
-    with np.errstate(over="ignore", invalid="ignore"):
-        depth_mm = counts.astype(np.float32) * np.float32(depth.scale_mm)
-    depth_mm[~((depth_mm > 0) & (depth_mm < 1e7))] = np.nan
-    return depth_mm
+def zoomed(rgb: Rgb, zoom: float) -> Rgb:
+    # Averaging is slow at odd ratios, and only needed where interpolation would skip pixels.
+    method = cv2.INTER_AREA if zoom < 0.6 else cv2.INTER_LINEAR
+    size_px = [max(1, round(n * zoom)) for n in rgb.shape[1::-1]]
+    return np.asarray(cv2.resize(rgb, size_px, interpolation=method))
 
 
 def sample(image: NDArray[T], points_px: NDArray[np.float64], method: int = cv2.INTER_LINEAR) -> NDArray[T]:
     """The image at points given in pixel edges, with the fruit as their first axis."""
     grid = (points_px - 0.5).astype(np.float32).reshape(len(points_px), -1, 2)
-    values = cv2.remap(image, grid, None, method, borderMode=cv2.BORDER_REPLICATE)
+    values = cv2.remap(image, grid[..., 0], grid[..., 1], method, borderMode=cv2.BORDER_REPLICATE)
     return np.asarray(values, image.dtype).reshape(*points_px.shape[:-1], *image.shape[2:])
 
 
-def _unpack(raw: pb.RawImage, formats: dict[str, tuple[str, int]], what: str) -> NDArray[Any]:
+def unpack(raw: pb.RawImage, formats: dict[str, tuple[str, int]], what: str) -> NDArray[Any]:
     if raw.encoding not in formats:
         raise InputError(f"{what}'s encoding must be {' or '.join(formats)}, not {raw.encoding[:20]!r}")
     require_size(what, raw.width_px, raw.height_px)

@@ -6,17 +6,28 @@ import numpy as np
 from softgrip.errors import InputError, require_between
 from softgrip.v1.vision_pb2 import Camera
 from softgrip_vision.boxes import Floats
+from softgrip_vision.images import Picture
+from softgrip_vision.orientation import UPRIGHT
 
 _COEFFICIENTS = {"plumb_bob": (4, 5, 8, 12, 14), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
 _UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6)
 
 
 class Lens:
-    def __init__(self, camera: Camera, width_px: int, height_px: int) -> None:
-        if (camera.width_px, camera.height_px) != (width_px, height_px):
+    """Owns a calibration, and the turn between the upright picture and the pixels that were calibrated."""
+
+    def __init__(self, camera: Camera, picture: Picture) -> None:
+        width_px, height_px = camera.width_px, camera.height_px
+        self._size_px = picture.rgb.shape[1], picture.rgb.shape[0]
+        # A calibration is the sensor's, unless only the upright picture has its size.
+        if picture.orientation.stored(picture.rgb).shape[:2] == (height_px, width_px):
+            self._orientation = picture.orientation
+        elif self._size_px == (width_px, height_px):
+            self._orientation = UPRIGHT
+        else:
             raise InputError(
-                f"the calibration is for {camera.width_px} × {camera.height_px} px, "
-                f"but the image is {width_px} × {height_px} px"
+                f"the calibration is for {width_px} × {height_px} px, "
+                f"but the image is {self._size_px[0]} × {self._size_px[1]} px"
             )
         fx, fy = (require_between("a focal length in px", f, 50, 1e6) for f in (camera.fx_px, camera.fy_px))
         cx = require_between("the principal point's x", camera.cx_px, 1, width_px)
@@ -31,7 +42,8 @@ class Lens:
         self.focal_px = (fx * fy) ** 0.5
 
     def directions(self, points_px: Floats) -> Floats:
-        """Where the ray through each point meets the plane z = 1."""
+        """Where the ray through each point of the upright picture meets the camera's plane z = 1."""
+        points_px = self._orientation.stored_points(points_px, self._size_px)
         # A calibration counts from pixel centres; softgrip counts from pixel edges.
         flat = np.ascontiguousarray(points_px - 0.5).reshape(-1, 1, 2)
         if self._model == "equidistant":

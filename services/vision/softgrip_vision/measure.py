@@ -15,8 +15,9 @@ from softgrip.v1 import vision_pb2 as pb
 from softgrip.v1.common_pb2 import REASON_UNKNOWN_SCALE
 from softgrip_vision import colour, ellipses, marker, shape
 from softgrip_vision.boxes import Detections, Floats
+from softgrip_vision.depth import depth_of
 from softgrip_vision.ellipses import Ellipses
-from softgrip_vision.images import Rgb, depth_of, sample
+from softgrip_vision.images import Picture, Rgb, sample
 from softgrip_vision.lens import Lens
 from softgrip_vision.outline import fit_outlines
 
@@ -41,8 +42,8 @@ class Scale:
     relative_sd: float = _STATED_SCALE_SD
 
 
-def scale_of(frame: pb.Frame, rgb: Rgb) -> Scale:
-    lens = Lens(frame.camera, *rgb.shape[1::-1]) if frame.HasField("camera") else None
+def scale_of(frame: pb.Frame, picture: Picture) -> Scale:
+    lens = Lens(frame.camera, picture) if frame.HasField("camera") else None
     match frame.WhichOneof("scale"):
         case "mm_per_px":
             mm_per_px = require_between("mm per pixel", frame.mm_per_px, 0.001, 20)
@@ -51,7 +52,7 @@ def scale_of(frame: pb.Frame, rgb: Rgb) -> Scale:
             return Scale(mm_per_px=mm_per_px)
         case "marker_mm":
             side_mm = require_between("the marker's side in mm", frame.marker_mm, 2, 2000)
-            found = marker.find_scale(rgb, side_mm, lens)
+            found = marker.find_scale(picture.rgb, side_mm, lens)
             if isinstance(found, Refusal):
                 return Scale(unknown=found)
             if lens:
@@ -63,7 +64,7 @@ def scale_of(frame: pb.Frame, rgb: Rgb) -> Scale:
             distance_mm = require_between("the distance in mm", frame.distance_mm, 20, 20_000)
             return Scale(distance_mm=distance_mm, lens=lens)
         case "depth":
-            return Scale(depth_mm=depth_of(frame.depth, rgb.shape), lens=lens)
+            return Scale(depth_mm=depth_of(frame.depth, picture), lens=lens)
     return Scale(unknown=Refusal(REASON_UNKNOWN_SCALE, "the frame came without a scale"))
 
 

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter1d
 
 from softgrip_vision import ellipses
 from softgrip_vision.boxes import Floats
@@ -87,8 +86,13 @@ def _edges(rgb: Rgb, points: Floats, half: Floats) -> tuple[Floats, Floats]:
     own = np.median(hue[:, :, 4:20:2].reshape(len(hue), -1, 2), axis=1)
     foreign = np.abs(hue - own[:, None, None]).sum(axis=-1)
     inside = np.roll(1 / (1 + (foreign / 0.12) ** 2), 3, axis=-1)
-    peaks = change == maximum_filter1d(change, 5, axis=-1)
+    peaks = change == _running_max(change, 5)
     return change, peaks * change / (change + _FAINT) * (0.3 + 0.7 * inside)
+
+
+def _running_max(along_rays: Floats, samples: int) -> Floats:
+    rows = along_rays.reshape(-1, len(_RADII))
+    return np.asarray(cv2.dilate(rows, np.ones((1, samples), np.uint8)), float).reshape(along_rays.shape)
 
 
 def _depth_evidence(depth_mm: NDArray[np.float32], points: Floats) -> Floats:
@@ -134,8 +138,8 @@ def _best_guess(edges: Floats) -> Floats:
     design = ellipses.monomials(_RAYS * _RADII[strongest][..., None])[:, _SAMPLES]
     guesses = np.linalg.solve(design + 1e-6 * np.eye(5), np.ones((5, 1)))[..., 0].astype(float)
     guesses[:, 0] = _INSCRIBED
-    near = np.maximum(edges, 0.8 * maximum_filter1d(edges, 3, axis=-1))
-    near = np.maximum(near, 0.4 * maximum_filter1d(edges, 5, axis=-1))
+    near = np.maximum(edges, 0.8 * _running_max(edges, 3))
+    near = np.maximum(near, 0.4 * _running_max(edges, 5))
     along = np.take_along_axis(near, np.swapaxes(_index(_reach(guesses)), 1, 2), axis=-1)
     best = (along.mean(axis=1) - _implausibility(guesses)).argmax(axis=1)
     chosen: Floats = guesses[np.arange(len(edges)), best]

@@ -5,47 +5,68 @@ from pathlib import Path
 import numpy as np
 
 from softgrip.crops import Crop
-from softgrip.errors import InputError, require_between
+from softgrip.errors import InputError, NotFoundError, require_between
 from softgrip.formats.frames import MATURITIES
 from softgrip.models.crops import CropStore
 from softgrip.models.loaded import LoadedModels
+from softgrip.models.onnx_session import ONE_CORE, Runtime
 from softgrip.models.store import ModelStore
 from softgrip.v1 import vision_pb2 as pb
 from softgrip_vision.boxes import Detections, from_centres
 from softgrip_vision.detector import DEFAULT_MIN_SCORE, MAX_FRUIT, Detector
-from softgrip_vision.images import Rgb, colour_of
+from softgrip_vision.images import Rgb, colour_of, memory_for
 from softgrip_vision.measure import measure, scale_of
 
 
 class VisionPipeline:
     """Keeps the loaded detectors, and turns a frame into measured fruit."""
 
-    def __init__(self, store: ModelStore, home: Path | None = None) -> None:
+    def __init__(self, store: ModelStore, home: Path | None = None, runtime: Runtime = ONE_CORE) -> None:
+        runtime.provider_list()  # a wrong one fails at the start, not at the first frame
         self._crops = CropStore(store, home)
-        self._detectors = LoadedModels(store, "vision", lambda m: Detector(m.files["detector.onnx"]))
+        self._detectors = LoadedModels(store, "vision", lambda m: Detector.of(m.files, runtime))
 
     def measure(self, frame: pb.Frame) -> pb.MeasureResponse:
+        with memory_for(frame.image):
+            return self._measure(frame)
+
+    def _measure(self, frame: pb.Frame) -> pb.MeasureResponse:
         crop = self._crops.get(frame.crop)
         min_score = frame.min_score if frame.HasField("min_score") else None
         require_between("the least score", min_score or 0, 0, 1)
-        rgb = colour_of(frame.image)
-        scale = scale_of(frame, rgb)
+        picture = colour_of(frame.image)
+        rgb, scale = picture.rgb, scale_of(frame, picture)
         if frame.HasField("boxes"):
             model, found = "", _given(frame.boxes, rgb)
             found = found[found.scores >= (min_score or 0)]
         else:
             model, detector = self.detector(frame.detector, crop)
             found = detector.detect(rgb, DEFAULT_MIN_SCORE if min_score is None else min_score)
-            if len(found) and not np.ptp(rgb[::4, ::4], axis=-1).any():
+            if len(found) and _is_grey(rgb):
                 raise InputError("the image has no colour, so ripeness cannot be judged")
         return pb.MeasureResponse(fruits=measure(rgb, found, crop, scale), model=model)
 
     def detector(self, name: str, crop: Crop) -> tuple[str, Detector]:
         """The named detector, or else the crop's own, and its version."""
-        model, detector = self._detectors.get(name or crop.detector)
-        if (trained_for := model.manifest.config["crop"]) != crop.name and name:
-            raise InputError(f"detector {name!r} finds {trained_for}, not {crop.name}")
+        try:
+            model, detector = self._detectors.get(name or crop.detector)
+        except NotFoundError as error:
+            if name:
+                raise
+            advice = f"train one with `softgrip vision train PHOTOS --crop {crop.name}`, or give --boxes"
+            raise NotFoundError(f"{crop.name} has no detector yet: {advice}") from error
+        trained_for = model.manifest.config["crop"]
+        borrowed = model.name == crop.detector.partition("@")[0] and (
+            crop.format_version == 1 or "detector" in crop.borrowed
+        )
+        if trained_for != crop.name and not borrowed:
+            raise InputError(f"detector {name or crop.detector!r} finds {trained_for}, not {crop.name}")
         return model.ref, detector
+
+
+def _is_grey(rgb: Rgb) -> bool:
+    red, green, blue = rgb[::4, ::4].transpose(2, 0, 1)
+    return np.array_equal(red, green) and np.array_equal(green, blue)
 
 
 def _given(boxes: pb.Boxes, rgb: Rgb) -> Detections:

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from softgrip.errors import InputError
 from softgrip.formats.camera import read_camera
+from softgrip.formats.classes import STEM, ClassMap, read_class_list
 from softgrip.formats.files import read_bytes
-from softgrip.formats.yolo import read_boxes
+from softgrip.formats.yolo import YoloBox, read_boxes
 from softgrip.v1 import vision_pb2 as pb
 
 MATURITIES = (pb.MATURITY_IMMATURE, pb.MATURITY_SEMI_MATURE, pb.MATURITY_MATURE)
@@ -52,8 +53,19 @@ def load_frame(
         frame.depth.scale_mm = depth_scale_mm
     if boxes is not None:
         frame.boxes.SetInParent()
-        for label, x, y, width, height, score in read_boxes(Path(boxes)):
+        for label, x, y, width, height, score in _fruit_boxes(Path(boxes)):
             frame.boxes.boxes.add(
                 maturity=MATURITIES[label], centre_x=x, centre_y=y, width=width, height=height, score=score
             )
     return frame
+
+
+def _fruit_boxes(path: Path) -> list[YoloBox]:
+    """Classes are numbered by maturity, unless a classes.txt with the file names them otherwise."""
+    folders = [path.parent, path.parent.parent] if path.parent.name == "labels" else [path.parent]
+    listed = next((file for folder in folders if (file := folder / "classes.txt").is_file()), None)
+    names, meanings = read_class_list(listed) if listed else {}, ClassMap()
+    if not names or not all(name in meanings for name in names.values()):
+        return read_boxes(path)
+    boxes = [box._replace(label=meanings[names[box.label]]) for box in read_boxes(path, names)]
+    return [box for box in boxes if box.label < STEM]

@@ -1,4 +1,4 @@
-"""Scores detections with the COCO evaluator, and counts the error that spoils a punnet."""
+"""Scores detections: the share of ripe fruit that a picker would find, and the COCO evaluator's mAP."""
 
 import contextlib
 import io
@@ -6,19 +6,69 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+from scipy.optimize import linear_sum_assignment
 
-from softgrip_vision.boxes import Detections, area, iou
+from softgrip_vision.boxes import Detections, Floats, area, iou
 from softgrip_vision.detector import DEFAULT_MIN_SCORE, Detector
-from softgrip_vision.training.dataset import Photo
+from softgrip_vision.training.photo import Photo
 
 CLASSES = ("immature", "semi_mature", "mature")
 
 
-def evaluate(detector: Detector, photos: Sequence[Photo]) -> dict[str, Any]:
-    found = [detector.detect(photo.pixels(), min_score=0.01) for photo in photos]
-    return score([photo.truth for photo in photos], found)
+def evaluate(detector: Detector, photos: Sequence[Photo], from_px: float) -> dict[str, Any]:
+    found, stems_px = zip(
+        *(detector.detect_with_stems(p.pixels(), min_score=0.01) for p in photos), strict=True
+    )
+    truths = [photo.truth[photo.truth.scores > 0] for photo in photos]
+    result = picking_scores(truths, found, from_px) | score(truths, found)
+    if detector.decoding.stems and (labelled := sum(len(photo.stems_px) for photo in photos)):
+        hits = [_pairs(_inside(each, p.stems_px)) for each, p in zip(stems_px, photos, strict=True)]
+        result |= {
+            "stems_found": sum(hits) / labelled,
+            "stem_calls_per_label": sum(map(len, stems_px)) / labelled,
+        }
+    return result
+
+
+def picking_scores(
+    truths: Sequence[Detections], found: Sequence[Detections], from_px: float
+) -> dict[str, Any]:
+    """At the default threshold. A ripe call finds one ripe label that holds its centre, however loose."""
+    counts = np.zeros(6, int)
+    for truth, each in zip(truths, found, strict=True):
+        calls_px = each.boxes_px[(each.maturity == 2) & (each.scores >= DEFAULT_MIN_SCORE)]
+        inside, ripe, green = _inside(calls_px, truth.boxes_px), truth.maturity == 2, truth.maturity == 0
+        large = ripe & (np.sqrt(area(truth.boxes_px)) >= from_px)
+        on_green = inside[~inside[:, ripe].any(axis=1)][:, green]
+        counts += (
+            _pairs(inside[:, large]),
+            large.sum(),
+            _pairs(on_green),
+            green.sum(),
+            len(calls_px),
+            ripe.sum(),
+        )
+    hits, wanted, wrong, greens, calls, ripes = counts.tolist()
+    return {
+        "ripe_found": hits / wanted if wanted else None,
+        "ripe_labels": wanted,
+        "from_px": from_px,
+        "green_called_ripe": wrong / greens if greens else None,
+        "calls_per_label": calls / ripes if ripes else None,
+    }
+
+
+def _inside(calls_px: Floats, labels_px: Floats) -> NDArray[np.bool_]:
+    centres = (calls_px[:, None, :2] + calls_px[:, None, 2:]) / 2
+    return np.asarray(((labels_px[:, :2] <= centres) & (centres <= labels_px[:, 2:])).all(axis=-1))
+
+
+def _pairs(allowed: NDArray[np.bool_]) -> int:
+    """The most rows that can each have a column of their own."""
+    return int(allowed[linear_sum_assignment(allowed, maximize=True)].sum())
 
 
 def score(truths: Sequence[Detections], found: Sequence[Detections]) -> dict[str, Any]:

@@ -1,25 +1,27 @@
 """The training loop. A step depends only on its number, so a resumed run equals an unbroken one."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
-from torch.utils.data import default_collate
+from torch import nn
 
 from softgrip_vision.training.augment import Augmenter
-from softgrip_vision.training.loss import detection_loss, targets_for
-from softgrip_vision.training.network import Network
+from softgrip_vision.training.loss import detection_loss
 
-BATCH = 16
-_CHECKPOINT_EVERY = 50
+_CHECKPOINT_EVERY = 100
+_DECAY_SHARE = 0.4  # of the steps, at the end
+
+
+def training_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def fit(
-    network: Network,
-    crops: Augmenter,
+    network: nn.Module,
+    crops: Sequence[tuple[Augmenter, int]],
     *,
     steps: int,
     seed: int,
@@ -27,48 +29,72 @@ def fit(
     progress: Callable[[float], None],
     learning_rate: float = 1e-3,
 ) -> None:
-    """Train in place, going on from `checkpoint` if it exists."""
-    network.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
+    """Train in place, going on from `checkpoint` if it exists.
+
+    Each of `crops` has its own share of the network's outputs, and a number of samples in each step.
+    """
+    device = training_device()
+    network.train().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d) and not module.weight.requires_grad:
+            module.eval()
+    optimiser = torch.optim.AdamW(_learned(network).values(), weight_decay=0.05, fused=True)
     done = _restore(checkpoint, network, optimiser) if checkpoint.exists() else 0
-    # Much faster where the processor has bfloat16 instructions, and much slower elsewhere.
-    bfloat16 = torch.cpu._is_avx512_bf16_supported()
     for step in range(done + 1, steps + 1):
-        warm_up = min(1, step / min(100, steps / 5))
-        decay = 0.01 + 0.99 * math.cos(math.pi / 2 * step / steps) ** 2
-        optimiser.param_groups[0]["lr"] = learning_rate * warm_up * decay
-        rng = np.random.default_rng([seed, step])
-        batch = [crops.crop(rng) for _ in range(BATCH)]
-        rgb = torch.from_numpy(np.stack([crop.rgb for crop in batch])).permute(0, 3, 1, 2)
-        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
-            cells = network(rgb.float())
-        loss = detection_loss(cells.float(), default_collate([targets_for(c) for c in batch]))
+        warm_up, decay = step / min(100, steps / 5), 0.01 + (1 - step / steps) / _DECAY_SHARE
+        optimiser.param_groups[0]["lr"] = learning_rate * min(1, warm_up, decay)
         optimiser.zero_grad()
-        loss.backward()
+        _loss(network, crops, np.random.default_rng([seed, step]), device).backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 5)
         optimiser.step()
         if step % _CHECKPOINT_EVERY == 0 or step == steps:
             _save(checkpoint, network, optimiser, step)
         progress(step / steps)
-    network.eval().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    network.eval().to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
 
 
-def _save(path: Path, network: Network, optimiser: torch.optim.Optimizer, step: int) -> None:
+def _loss(
+    network: nn.Module, crops: Sequence[tuple[Augmenter, int]], rng: np.random.Generator, device: torch.device
+) -> torch.Tensor:
+    batches = [[augmenter.sample(rng) for _ in range(count)] for augmenter, count in crops]
+    rgb = torch.from_numpy(np.stack([sample.rgb for batch in batches for sample in batch])).to(device)
+    with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
+        cells = network(rgb.permute(0, 3, 1, 2).float())
+    parts = cells.float().split([len(batch) for batch in batches])
+    losses = [
+        len(batch) * detection_loss(part.chunk(len(crops), dim=1)[i], batch, augmenter.has_stems)
+        for i, (part, batch, (augmenter, _)) in enumerate(zip(parts, batches, crops, strict=True))
+    ]
+    return torch.stack(losses).sum() / len(rgb)
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    """It is much faster where the hardware has instructions for it, and much slower elsewhere."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def _learned(network: nn.Module) -> dict[str, nn.Parameter]:
+    return {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
+
+
+def _save(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer, step: int) -> None:
     tensors = {"step": torch.tensor(step), **network.state_dict()}
-    for name, parameter in network.named_parameters():
+    for name, parameter in _learned(network).items():
         tensors |= {f"{name}:{key}": value for key, value in optimiser.state[parameter].items()}
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(".partial")
-    save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, partial)
+    save_file({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, partial)
     partial.replace(path)
 
 
-def _restore(path: Path, network: Network, optimiser: torch.optim.Optimizer) -> int:
+def _restore(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer) -> int:
     tensors = load_file(path)
     network.load_state_dict({name: tensors[name] for name in network.state_dict()})
-    for name, parameter in network.named_parameters():
+    for name, parameter in _learned(network).items():
         state = optimiser.state[parameter]
-        state["step"] = tensors[f"{name}:step"]
+        state["step"] = tensors[f"{name}:step"].to(parameter.device)
         for moment in ("exp_avg", "exp_avg_sq"):  # laid out in memory as the parameter is
             state[moment] = torch.empty_like(parameter).copy_(tensors[f"{name}:{moment}"])
     return int(tensors["step"])

@@ -1,23 +1,13 @@
-"""A centre-point detector on the first three stages of ResNet-18."""
+"""A detector on three stages of ResNet-18, as users may have stored. It is here to fine-tune those."""
 
-import numpy as np
-import onnx
 import torch
-from huggingface_hub import hf_hub_download
-from onnx import numpy_helper
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from softgrip.models.onnx_export import export_onnx
-from softgrip_vision.detector import STRIDE_PX
-
-BACKBONE = "timm/resnet18.a1_in1k"
+from softgrip_vision.detector import FRUIT_CHANNELS, Decoding
 
 
 class _Block(nn.Module):
-    """Attribute names follow timm's, so that its weights load as they are."""
-
     def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
         super().__init__()
         self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
@@ -39,8 +29,11 @@ def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequent
     return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU())
 
 
-class Network(nn.Module):
+class ResNet(nn.Module):
     """RGB from 0 to 255 in; for each cell, the eight channels that `detector` describes out."""
+
+    backbone = "timm's ImageNet ResNet-18 (Apache-2.0)"
+    decoding = Decoding()
 
     def __init__(self) -> None:
         super().__init__()
@@ -53,10 +46,7 @@ class Network(nn.Module):
         self.context = nn.Sequential(_conv(256, 96, 3, 2), _conv(96, 96, 3), _conv(96, 96, 3))
         self.lateral3, self.merge3 = _conv(256, 96, 1), _conv(96, 64, 3)
         self.lateral2, self.merge2 = _conv(128, 64, 1), _conv(64, 64, 3)
-        output = nn.Conv2d(64, 8, 1)
-        nn.init.normal_(output.weight, std=0.01)
-        output.bias = nn.Parameter(torch.tensor([-4.0, 0, 0, 0, *[np.log(24 / STRIDE_PX)] * 4]).float())
-        self.head = nn.Sequential(_conv(64, 64, 3), output)
+        self.head = nn.Sequential(_conv(64, 64, 3), nn.Conv2d(64, FRUIT_CHANNELS, 1))
 
     def forward(self, rgb: Tensor) -> Tensor:
         x = self.conv1((rgb - 114.5) / 57.6)
@@ -67,37 +57,3 @@ class Network(nn.Module):
         x = self.lateral2(fine) + functional.interpolate(self.merge3(x), scale_factor=2)
         cells: Tensor = self.head(self.merge2(x))
         return cells
-
-
-def from_imagenet() -> Network:
-    network = Network()
-    network.load_state_dict(load_file(hf_hub_download(BACKBONE, "model.safetensors")), strict=False)
-    return network
-
-
-def from_onnx(model: bytes) -> Network:
-    """The served file is the only copy of the weights, and keeps torch's names for them."""
-    stored = {t.name: numpy_helper.to_array(t) for t in onnx.load_from_string(model).graph.initializer}
-    network = Network()
-    for name, tensor in network.state_dict().items():
-        if tensor.is_floating_point():
-            tensor.copy_(torch.tensor(stored[f"{name}.half" if tensor.ndim == 4 else name]))
-    return network
-
-
-def to_onnx(network: Network) -> bytes:
-    """Kernels are stored as float16, which halves the file; ONNX Runtime widens them on loading."""
-    blocks = torch.export.Dim("rows", min=2), torch.export.Dim("columns", min=2)
-    model = export_onnx(
-        network,
-        {"rgb": torch.zeros(1, 3, 96, 128)},
-        ["cells"],
-        dynamic_shapes=[{2: 32 * blocks[0], 3: 32 * blocks[1]}],
-    )
-    for tensor in model.graph.initializer:
-        if len(tensor.dims) == 4:
-            name, half = tensor.name, numpy_helper.to_array(tensor).astype(np.float16)
-            tensor.CopyFrom(numpy_helper.from_array(half, f"{name}.half"))
-            widen = onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
-            model.graph.node.insert(0, widen)
-    return model.SerializeToString()

@@ -1,0 +1,116 @@
+"""What is pasted onto a sample: more fruit, leaves in front of it, and a bench's markers and chips."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from softgrip.formats.classes import STEM
+from softgrip_vision.boxes import Detections, area, intersection
+from softgrip_vision.images import Rgb
+from softgrip_vision.training.lighting import saturate
+from softgrip_vision.training.photo import SAMPLE_PX, Sample
+
+Cutout = tuple[Rgb, int]  # the pixels in one fruit's box, and its maturity
+_CUTOUT_PX = 96
+
+
+def cutouts(rgb: Rgb, truth: Detections) -> list[Cutout]:
+    """The fruit that no other hides."""
+    boxes = truth.boxes_px.clip(0)
+    overlap = intersection(boxes, boxes).sum(axis=1) / area(boxes) - 1
+    sides = np.sort(boxes[:, 2:] - boxes[:, :2])
+    whole = (overlap < 0.2) & (sides[:, 0] > 0.62 * sides[:, 1]) & (sides[:, 0] > 24) & (truth.scores > 0)
+    return [
+        (np.asarray(cv2.resize(rgb[y0:y1, x0:x1], (_CUTOUT_PX,) * 2, interpolation=cv2.INTER_AREA)), int(m))
+        for (x0, y0, x1, y1), m in zip(boxes[whole].astype(int), truth.maturity[whole], strict=True)
+    ]
+
+
+def paste_cluster(
+    rng: np.random.Generator, sample: Sample, fruit: Sequence[Cutout], fruit_px: float, count: int
+) -> None:
+    middle = rng.random(2) * SAMPLE_PX
+    for _ in range(count):
+        size = np.maximum(10, fruit_px * rng.uniform(0.8, 1.2) * rng.uniform(0.92, 1.08, 2))
+        corner = middle + rng.normal(0, 0.38 * fruit_px * np.sqrt(count), 2) - size / 2
+        if (box := _free_box(sample, corner, size, most_covered=0.45)) is None:
+            continue
+        pixels, maturity = fruit[int(rng.integers(len(fruit)))]
+        shade = saturate(rng.uniform(0.8, 1.4)) * rng.uniform(0.5, 1.2)
+        _paste(rng, sample, cv2.transform(np.rot90(pixels, int(rng.integers(4))), shade), box)
+        pasted = Detections(box[None].astype(float), np.array([maturity]), np.ones(1))
+        sample.truth = Detections.join([sample.truth, pasted])
+
+
+def paste_leaves(rng: np.random.Generator, sample: Sample, fruit_px: float) -> None:
+    """Ovals of background. They hide parts of fruit, and show that a pasted edge is no sign of one."""
+    for _ in range(5):
+        size = np.maximum(8, fruit_px * rng.uniform(0.6, 1.7, 2))
+        source = _free_box(sample, rng.random(2) * SAMPLE_PX, size, most_covered=0)
+        corner = rng.random(2) * SAMPLE_PX
+        if len(sample.truth) and rng.random() < 0.7:
+            corner = rng.choice(sample.truth.boxes_px)[:2] + rng.uniform(-1, 0.8, 2) * size
+        box = _free_box(sample, corner, size, most_covered=0.45)
+        if source is not None and box is not None:
+            x0, y0, x1, y1 = source
+            _paste(
+                rng, sample, cv2.convertScaleAbs(sample.rgb[y0:y1, x0:x1], alpha=rng.uniform(0.7, 1.3)), box
+            )
+
+
+def empty_bench(rng: np.random.Generator) -> Sample:
+    corners = (_paint(rng) + rng.normal(0, 8, (2, 2, 1))).clip(0, 255).astype(np.uint8)
+    rgb = np.asarray(cv2.resize(corners, (SAMPLE_PX, SAMPLE_PX)), np.uint8)
+    return Sample(rgb, Detections.none(), np.ones(rgb.shape[:2], bool))
+
+
+def paste_furniture(rng: np.random.Generator, sample: Sample, fruit_px: float) -> None:
+    """Scale discs, colour chips and square markers, half of them on a card."""
+    for _ in range(rng.integers(2, 8)):
+        side = int(np.clip(fruit_px * rng.uniform(0.7, 2), 12, 120))
+        box = _free_box(sample, rng.random(2) * (SAMPLE_PX - side), np.full(2, side), most_covered=0)
+        if box is None:
+            continue
+        x0, y0, x1, y1 = box
+        patch, kind = sample.rgb[y0:y1, x0:x1].copy(), rng.random()
+        if rng.random() < 0.5:
+            patch[:] = _paint(rng)
+        inner = patch[side // 8 : -(side // 8), side // 8 : -(side // 8)]
+        if kind < 0.6:
+            ink = np.full(3, rng.uniform(0, 50)) if rng.random() < 0.5 else _paint(rng)
+            cv2.circle(patch, (side // 2, side // 2), int(0.42 * side), ink.tolist(), -1, cv2.LINE_AA)
+        elif kind < 0.9:
+            inner[:] = _paint(rng)
+        else:
+            bits = np.pad(rng.integers(2, size=(4, 4), dtype=np.uint8), 1) * 220 + 15
+            inner[:] = cv2.resize(bits, inner.shape[1::-1], interpolation=cv2.INTER_NEAREST)[..., None]
+        sample.rgb[y0:y1, x0:x1], sample.fully_labelled[y0:y1, x0:x1] = patch, True
+
+
+def _paint(rng: np.random.Generator) -> NDArray[np.float64]:
+    grey = rng.uniform(0, 255)
+    return np.asarray(grey + rng.choice([0.1, 1]) * (rng.uniform(0, 255, 3) - grey))
+
+
+def _free_box(
+    sample: Sample, corner: NDArray[np.float64], size: NDArray[np.float64], most_covered: float
+) -> NDArray[np.int64] | None:
+    """That box in whole pixels, unless it leaves the sample or covers too much of a fruit."""
+    box = np.concatenate([corner.astype(int), corner.astype(int) + size.astype(int)])
+    if box.min() < 0 or box.max() > SAMPLE_PX:
+        return None
+    fruit = sample.truth.boxes_px[sample.truth.maturity != STEM]
+    covered = intersection(fruit, box[None].astype(float))[:, 0] / np.maximum(area(fruit), 1)
+    return box if covered.max(initial=0) <= most_covered else None
+
+
+def _paste(
+    rng: np.random.Generator, sample: Sample, pixels: cv2.typing.MatLike, box: NDArray[np.int64]
+) -> None:
+    x0, y0, x1, y1 = map(int, box)
+    y, x = np.ogrid[-1 : 1 : (y1 - y0) * 1j, -1 : 1 : (x1 - x0) * 1j]
+    alpha = np.clip((0.98 - np.hypot(x, y)) * (x1 - x0) / rng.uniform(2, 6), 0, 1).astype(np.float32)
+    cut = cv2.resize(pixels, (x1 - x0, y1 - y0), interpolation=cv2.INTER_AREA)
+    sample.rgb[y0:y1, x0:x1] = cv2.blendLinear(cut, sample.rgb[y0:y1, x0:x1], alpha, 1 - alpha)
