@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from softgrip.v1.common_pb2 import REASON_UNSPECIFIED, Reason
+
 _LISTED = 20
 
 
@@ -23,11 +25,19 @@ class UnavailableError(SoftgripError):
 
 
 class OverloadedError(UnavailableError):
-    """A service has no room for the request just now."""
+    """A service is there, but has no room for the request just now."""
+
+
+class DamagedError(UnavailableError):
+    """Something that softgrip stored cannot be read until a person repairs it. The message says how."""
 
 
 class RefusedError(SoftgripError):
     """The gateway declined a command in its present state."""
+
+    def __init__(self, message: str, reason: Reason.ValueType = REASON_UNSPECIFIED) -> None:
+        super().__init__(message)
+        self.reason = reason
 
 
 class ForbiddenError(SoftgripError):

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from softgrip.errors import InputError
-from softgrip.formats.files import read_text
+from softgrip.formats.utf8 import read_utf8
 
 
 class Bundle(BaseModel):
@@ -17,11 +17,13 @@ class Bundle(BaseModel):
     @classmethod
     def read(cls, path: Path) -> "Bundle":
         try:
-            return cls.model_validate_json(read_text(path))
+            return cls.model_validate_json(read_utf8(path))
         except ValidationError:  # which would quote the secrets
             raise InputError(f"{path} is not a softgrip bundle, or is from a newer softgrip") from None
 
     def write(self, path: Path) -> None:
         """Readable by its owner alone, and never over another."""
-        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        with os.fdopen(
+            os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8"
+        ) as file:
             file.write(self.model_dump_json(indent=2) + "\n")

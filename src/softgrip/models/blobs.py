@@ -2,17 +2,14 @@
 
 import contextlib
 import os
+import shutil
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from obstore.exceptions import BaseError
-from obstore.store import LocalStore, S3Store
-
+from softgrip.durable import write_durably
 from softgrip.errors import InputError, UnavailableError
-
-_CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE")
 
 
 class Blob(NamedTuple):
@@ -21,55 +18,80 @@ class Blob(NamedTuple):
     size: int
 
 
-class Blobs:
-    def __init__(self, root: Path | str) -> None:
-        self.root = str(root).rstrip("/")
-        self._store: LocalStore | S3Store
-        if "://" not in self.root:
-            (folder := Path(root).expanduser().resolve()).mkdir(parents=True, exist_ok=True)
-            self._store = LocalStore(folder)
-        elif not self.root.startswith("s3://"):
-            raise InputError("the store must be a folder or s3://BUCKET/PREFIX")
-        elif not any(map(os.environ.get, _CREDENTIALS)):  # never fall back on a machine's own role
-            raise InputError(f"a store on S3 needs {' or '.join(_CREDENTIALS)} to be set")
-        else:
-            self._store = S3Store.from_url(
-                self.root, retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=5)}
-            )
+class Blobs(Protocol):
+    """Each method raises UnavailableError when the store is away or full."""
 
-    def get(self, key: str) -> bytes | None:
-        with self._reaching(), contextlib.suppress(FileNotFoundError):
-            return self._store.get(key).bytes().to_bytes()
-        return None
+    root: str
 
-    def download(self, key: str, path: Path) -> None:
-        with self._reaching(), path.open("wb") as file:
-            file.writelines(self._store.get(key).stream())
+    def get(self, key: str) -> bytes | None: ...
 
-    def put(self, key: str, data: bytes | Path) -> None:
-        with self._reaching():
-            self._store.put(key, data)
+    def download(self, key: str, path: Path) -> None: ...
+
+    def put(self, key: str, data: bytes | Path) -> None: ...
 
     def listing(self, prefix: str) -> list[Blob]:
         """Oldest first."""
+
+    def delete(self, key: str) -> None: ...
+
+    def exists(self, key: str) -> bool: ...
+
+
+def open_blobs(root: Path | str) -> Blobs:
+    if "://" not in str(root):
+        return FolderBlobs(Path(root))
+    if not str(root).startswith("s3://"):
+        raise InputError("the store must be a folder or s3://BUCKET/PREFIX")
+    from softgrip.models.s3 import S3Blobs  # a robot has no S3 client
+
+    return S3Blobs(str(root))
+
+
+class FolderBlobs:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.expanduser().resolve()
+        self.root = str(self._folder)
+
+    def get(self, key: str) -> bytes | None:
+        with self._reaching(), contextlib.suppress(FileNotFoundError):
+            return self._path(key).read_bytes()
+        return None
+
+    def download(self, key: str, path: Path) -> None:
         with self._reaching():
-            found = self._store.list(prefix).collect()
-        return sorted(Blob(each["last_modified"], each["path"], each["size"]) for each in found)
+            shutil.copyfile(self._path(key), path)
+
+    def put(self, key: str, data: bytes | Path) -> None:
+        with self._reaching():
+            write_durably(self._path(key), data)
+
+    def listing(self, prefix: str) -> list[Blob]:
+        found = []
+        for folder, _, names in os.walk(self._path(prefix)):
+            under = Path(folder).relative_to(self._folder).as_posix()
+            for name in (name for name in names if not name.startswith(".")):
+                with contextlib.suppress(FileNotFoundError):  # deleted meanwhile
+                    about = Path(folder, name).stat()
+                    found.append(
+                        Blob(datetime.fromtimestamp(about.st_mtime, UTC), f"{under}/{name}", about.st_size)
+                    )
+        return sorted(found)
 
     def delete(self, key: str) -> None:
-        with self._reaching(), contextlib.suppress(FileNotFoundError):
-            self._store.delete(key)
+        with self._reaching():
+            self._path(key).unlink(missing_ok=True)
 
     def exists(self, key: str) -> bool:
-        with self._reaching(), contextlib.suppress(FileNotFoundError):
-            return bool(self._store.head(key))
-        return False
+        return self._path(key).is_file()
+
+    def _path(self, key: str) -> Path:
+        if {"", ".."} & set(key.split("/")):
+            raise InputError(f"{key[:80]!r} is not a name in the store")
+        return self._folder / key
 
     @contextlib.contextmanager
     def _reaching(self) -> Iterator[None]:
         try:
             yield
-        except BaseError as error:
-            raise UnavailableError(
-                f"cannot use the store at {self.root}: {str(error).splitlines()[0]}"
-            ) from error
+        except OSError as error:
+            raise UnavailableError(f"cannot use the store at {self.root}: {error.strerror}") from error

@@ -16,7 +16,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from softgrip.errors import InputError, NotFoundError, SoftgripError
-from softgrip.models.blobs import Blobs
+from softgrip.models.blobs import FolderBlobs, open_blobs
+from softgrip.models.in_use import InUse
 from softgrip.names import require_name
 
 SHIPPED = Path(__file__).parents[1] / "shipped"
@@ -63,8 +64,9 @@ class ModelStore:
     """The models under `root`, and behind them the ones that softgrip ships."""
 
     def __init__(self, root: Path | str) -> None:
-        self.blobs = Blobs(root)
-        self._layers = (self.blobs, Blobs(SHIPPED))
+        self.blobs = open_blobs(root)
+        self._layers = (self.blobs, FolderBlobs(SHIPPED))
+        self.in_use, self._shipped = InUse(self.blobs, KINDS), InUse(self._layers[1])
 
     def names(self, kind: str) -> list[str]:
         return sorted(self.versions(kind))
@@ -124,8 +126,8 @@ class ModelStore:
 
     def activate(self, model: Model) -> None:
         if not self.is_active(model):
-            self._write_history(
-                model.kind, model.name, [*_lines(self.blobs, model.kind, model.name), model.version]
+            self.in_use.write(
+                model.kind, model.name, [*self.in_use.read(model.kind, model.name), model.version]
             )
 
     def is_active(self, model: Model) -> bool:
@@ -137,15 +139,12 @@ class ModelStore:
         if len(history := self.history(kind, name)) < 2:
             raise InputError(f"{kind}/{name} has had no earlier version in use")
         earlier = self.load(kind, f"{name}@{history[-2]}")
-        self._write_history(kind, name, _lines(self.blobs, kind, name)[:-1])
+        self.in_use.write(kind, name, self.in_use.read(kind, name)[:-1])
         return earlier
 
     def history(self, kind: str, name: str) -> list[str]:
         """The versions that have been in use, the present one last."""
-        return [version for layer in reversed(self._layers) for version in _lines(layer, kind, name)]
-
-    def _write_history(self, kind: str, name: str, versions: list[str]) -> None:
-        self.blobs.put(f"{kind}/{name}/ACTIVE", "".join(f"{version}\n" for version in versions).encode())
+        return [*self._shipped.read(kind, name), *self.in_use.read(kind, name)]
 
 
 def build_model(
@@ -185,10 +184,6 @@ def split_ref(ref: str) -> tuple[str, str]:
     if kind not in KINDS or not name:
         raise InputError(f"name the model as KIND/NAME, with one of the kinds {', '.join(KINDS)}")
     return kind, name
-
-
-def _lines(layer: Blobs, kind: str, name: str) -> list[str]:
-    return (layer.get(f"{kind}/{name}/ACTIVE") or b"").decode(errors="replace").split()
 
 
 def _hash(data: bytes) -> str:

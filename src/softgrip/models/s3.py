@@ -1,0 +1,62 @@
+"""Blobs on S3."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
+
+from softgrip.errors import InputError, UnavailableError
+from softgrip.models.blobs import Blob
+
+_CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE")
+
+
+class S3Blobs:
+    def __init__(self, url: str) -> None:
+        if not any(map(os.environ.get, _CREDENTIALS)):  # never fall back on a machine's own role
+            raise InputError(f"a store on S3 needs {' or '.join(_CREDENTIALS)} to be set")
+        self.root = url.rstrip("/")
+        self._store = S3Store.from_url(
+            self.root, retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=5)}
+        )
+
+    def get(self, key: str) -> bytes | None:
+        with self._reaching(), contextlib.suppress(FileNotFoundError):
+            return self._store.get(key).bytes().to_bytes()
+        return None
+
+    def download(self, key: str, path: Path) -> None:
+        with self._reaching(), path.open("wb") as file:
+            file.writelines(self._store.get(key).stream())
+
+    def put(self, key: str, data: bytes | Path) -> None:
+        with self._reaching():
+            self._store.put(key, data)
+
+    def listing(self, prefix: str) -> list[Blob]:
+        """Oldest first."""
+        with self._reaching():
+            found = self._store.list(prefix).collect()
+        return sorted(Blob(each["last_modified"], each["path"], each["size"]) for each in found)
+
+    def delete(self, key: str) -> None:
+        with self._reaching(), contextlib.suppress(FileNotFoundError):
+            self._store.delete(key)
+
+    def exists(self, key: str) -> bool:
+        with self._reaching(), contextlib.suppress(FileNotFoundError):
+            return bool(self._store.head(key))
+        return False
+
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseError as error:
+            raise UnavailableError(
+                f"cannot use the store at {self.root}: {str(error).splitlines()[0]}"
+            ) from error
