@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from typing import Any
 
 from softgrip.errors import UnavailableError
@@ -12,8 +12,8 @@ from softgrip.errors import UnavailableError
 class WarnOnce:
     """Warns once for each outage, not for each try. The `%s` in `warning` takes the cause."""
 
-    def __init__(self, log: logging.Logger, warning: str) -> None:
-        self._log, self._warning = log, warning
+    def __init__(self, log: logging.Logger, warning: str, kind: type[Exception] = UnavailableError) -> None:
+        self._log, self._warning, self._kind = log, warning, kind
         self.ongoing = False
 
     def end(self) -> None:
@@ -24,7 +24,7 @@ class WarnOnce:
         """Around one try."""
         try:
             yield
-        except UnavailableError as error:
+        except self._kind as error:
             if not self.ongoing:
                 self._log.warning(self._warning, error)
             self.ongoing = True
@@ -36,3 +36,15 @@ def cancel_until_done(task: asyncio.Task[Any]) -> None:
     """A socket read can swallow a single cancellation."""
     if task.cancel():
         task.get_loop().call_later(0.2, cancel_until_done, task)
+
+
+async def run_together(*loops: Coroutine[Any, Any, None]) -> None:
+    """Until one of them ends or fails, which ends the others. Its error comes as it is, not in a group."""
+    tasks = [asyncio.create_task(loop) for loop in loops]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            cancel_until_done(task)
+        await asyncio.gather(*tasks, return_exceptions=True)
+    done.pop().result()

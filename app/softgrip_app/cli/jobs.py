@@ -85,7 +85,7 @@ def worker(
     with open_runner(settings) as runner, serving_probes(host, http_port, Probes(ready=True)) as port:
         logging.getLogger("softgrip_app").setLevel(logging.INFO)
         logging.getLogger(__name__).info("waiting for jobs; metrics on http://%s:%d/metrics", host, port)
-        work(url, runner)
+        work(url, settings.trusted_pem, runner)
 
 
 def _client(address: str | None) -> Any:

@@ -12,6 +12,8 @@ from kombu.exceptions import KombuError
 from prometheus_client import Gauge
 
 from softgrip.errors import InputError, UnavailableError
+from softgrip.link.redis_streams import tls_options
+from softgrip.loops import WarnOnce
 from softgrip_tuner.jobs.ledger import Key
 from softgrip_tuner.jobs.runner import TIME_LIMIT_S, Runner
 
@@ -22,7 +24,7 @@ _DEAF_S = 60.0
 _QUEUED = Gauge("softgrip_jobs_queued_units", "Units in the broker's queue.")
 
 
-def celery_app(broker_url: str) -> Celery:
+def celery_app(broker_url: str, ca_pem: str = "") -> Celery:
     if not broker_url.startswith(("redis://", "rediss://")):
         raise InputError("the broker's URL looks like redis://HOST:PORT")
     app = Celery("softgrip", broker=broker_url)
@@ -32,6 +34,7 @@ def celery_app(broker_url: str) -> Celery:
         **visibility,
         broker_transport_options=visibility | {"socket_timeout": 10, "socket_connect_timeout": 3},
         result_backend_transport_options=visibility,
+        broker_use_ssl=tls_options(broker_url, ca_pem) or None,  # by itself, kombu verifies nothing
         accept_content=["json"],
         task_serializer="json",
         task_ignore_result=True,
@@ -52,13 +55,13 @@ def celery_app(broker_url: str) -> Celery:
 def announce(app: Celery, key: Key) -> None:
     try:
         app.send_task(TASK, list(key))
-    except (KombuError, redis.RedisError, OSError):
-        log.warning("the broker is away; job %s will be announced when it is back", key.job_id)
+    except (KombuError, redis.RedisError, OSError) as error:
+        log.warning("job %s will be announced when the broker can be used: %s", key.job_id, error)
 
 
-def work(broker_url: str, runner: Runner) -> None:
+def work(broker_url: str, ca_pem: str, runner: Runner) -> None:
     """One unit at a time, in this process: nothing forks, which gRPC, torch and CUDA would not survive."""
-    app, busy = celery_app(broker_url), threading.Event()
+    app, busy = celery_app(broker_url, ca_pem), threading.Event()
     last_task_s = time.monotonic()
 
     def perform(job_id: str, number: int) -> None:
@@ -75,12 +78,16 @@ def work(broker_url: str, runner: Runner) -> None:
 
     def sweep() -> None:
         """Announce what a dead worker or a restarted Redis has left behind."""
-        broker, empty_s = redis.Redis.from_url(broker_url, socket_timeout=10), time.monotonic()
+        broker = redis.Redis.from_url(broker_url, socket_timeout=10, **tls_options(broker_url, ca_pem))
+        outage, empty_s = (
+            WarnOnce(log, "lost jobs cannot be swept up: %s", redis.RedisError),
+            time.monotonic(),
+        )
         while True:
             time.sleep(min(5, runner.ledger.lease_s / 4))
-            try:
+            with outage.tolerated():
                 _QUEUED.set(queued := broker.llen(QUEUE))
-            except redis.RedisError:
+            if outage.ongoing:
                 empty_s = time.monotonic()
                 continue
             if not queued:  # otherwise they may only be waiting their turn

@@ -1,4 +1,4 @@
-"""The command link on Redis Streams: softgrip:v1:ROBOT:commands, :replies and :events.
+"""The command link on Redis Streams: softgrip:v1:ROBOT:commands and :replies.
 
 There are no consumer groups, so there is no group state for a failover to lose, and nothing is
 ever claimed and redelivered. Every stream is bounded in length, and expires when idle.
@@ -8,7 +8,8 @@ import asyncio
 import contextlib
 import logging
 import os
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping
+import ssl
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any, TypeVar
 
 import redis
@@ -18,22 +19,28 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from softgrip.errors import InputError, UnavailableError
-from softgrip.link import Delivery, silent_gateway
-from softgrip.v1.command_pb2 import Command, Event, Reply
+from softgrip.link import silent_gateway
+from softgrip.v1.command_pb2 import Command, Reply
 
 log = logging.getLogger(__name__)
 
 M = TypeVar("M", bound=Message)
 
-_BLOCK_S = 1.0
-_SOCKET_TIMEOUT_S = 3.0  # longer than any blocking read
+_BLOCK_S = 2.5
+_SOCKET_TIMEOUT_S = 4.0  # longer than any blocking read
 _KEPT_ENTRIES = 100
 _KEPT_S = 3600
 
 
+def tls_options(url: str, ca_pem: str) -> dict[str, Any]:
+    """For redis-py: a rediss:// server must prove its name, to `ca_pem` or to the system's authorities."""
+    if not url.lower().startswith("rediss:"):
+        return {}
+    return {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True, "ssl_ca_data": ca_pem or None}
+
+
 class RedisLink:
     def __init__(self, url: str, ca_pem: str = "") -> None:
-        trust: dict[str, Any] = {"ssl_ca_data": ca_pem} if ca_pem and url.startswith("rediss") else {}
         try:
             self._redis: Any = Redis.from_url(
                 url,
@@ -42,7 +49,7 @@ class RedisLink:
                 retry=Retry(NoBackoff(), 0),  # a retried write could deliver a command twice
                 max_connections=4096,  # each command in flight holds one
                 protocol=2,
-                **trust,
+                **tls_options(url, ca_pem),
             )
         except ValueError:
             raise InputError("a Redis URL looks like redis://HOST:PORT") from None
@@ -73,9 +80,6 @@ class RedisLink:
                 await self._redis.expire(key, _KEPT_S)
             raise silent_gateway(robot_id, timeout_s) from None
 
-    async def post(self, robot_id: str, command: Command) -> None:
-        await self._append(_key(robot_id, "commands"), command)
-
     async def admit(self, robots: Mapping[str, tuple[str, str]]) -> None:
         """Make these the only robots' users. Each user has a robot's id and its password's SHA-256."""
         with self._reaching():
@@ -84,28 +88,10 @@ class RedisLink:
                 await self._redis.acl_deluser(user)  # which also ends its connections
             for user in robots.keys() - present:
                 robot_id, sha256 = robots[user]
-                reads, *writes = (_key(robot_id, stream) for stream in ("commands", "replies", "events"))
-                rules = ["reset", "on", f"#{sha256}", f"%R~{reads}", *(f"%W~{key}" for key in writes)]
+                reads, writes = _key(robot_id, "commands"), _key(robot_id, "replies")
+                rules = ["reset", "on", f"#{sha256}", f"%R~{reads}", f"%W~{writes}"]
                 commands = ("+xread", "+xrevrange", "+xadd", "+expire", "+ping", "+select")
                 await self._redis.execute_command("ACL", "SETUSER", user, *rules, *commands)
-
-    async def events(self, robot_ids: Collection[str], wait_s: float) -> list[Delivery]:
-        if not robot_ids:
-            await asyncio.sleep(wait_s)
-            return []
-        robot_of = {_key(robot_id, "events"): robot_id for robot_id in robot_ids}
-        return [
-            # An unreadable entry comes as an empty event, so that it too is acknowledged.
-            Delivery(robot_of[key], entry_id, _parse(Event, fields) or Event())
-            for key, entry_id, fields in await self._read(dict.fromkeys(robot_of, "0"), wait_s)
-        ]
-
-    async def acknowledge(self, deliveries: Collection[Delivery]) -> None:
-        batch = self._redis.pipeline(transaction=False)
-        for delivery in deliveries:
-            batch.xdel(_key(delivery.robot_id, "events"), delivery.receipt)
-        with self._reaching():
-            await batch.execute()
 
     async def listen(self, robot_id: str) -> AsyncIterator[Command]:
         key = _key(robot_id, "commands")
@@ -114,34 +100,20 @@ class RedisLink:
         return self._after(key, newest[0][0].decode() if newest else "0", Command)
 
     async def reply(self, robot_id: str, reply: Reply) -> None:
-        await self._append(_key(robot_id, "replies"), reply)
-
-    async def publish(self, event: Event) -> None:
-        await self._append(_key(event.robot_id, "events"), event)
-
-    async def _append(self, key: str, message: Message) -> None:
-        batch = self._redis.pipeline(transaction=False)
-        batch.xadd(key, {"pb": message.SerializeToString()}, maxlen=_KEPT_ENTRIES)
+        key, batch = _key(robot_id, "replies"), self._redis.pipeline(transaction=False)
+        batch.xadd(key, {"pb": reply.SerializeToString()}, maxlen=_KEPT_ENTRIES)
         with self._reaching():
             await batch.expire(key, _KEPT_S).execute()
 
-    async def _after(self, key: str, last_id: str, kind: type[M]) -> AsyncIterator[M]:
+    async def _after(self, key: str, last_id: str | bytes, kind: type[M]) -> AsyncIterator[M]:
         """Tracks the last id, because reading from `$` each time would skip entries."""
         while True:
-            for _, entry_id, fields in await self._read({key: last_id}, _BLOCK_S):
+            with self._reaching():
+                streams = await self._redis.xread({key: last_id}, block=round(1000 * _BLOCK_S))
+            for entry_id, fields in streams[0][1] if streams else ():
                 last_id = entry_id
                 if (message := _parse(kind, fields)) is not None:
                     yield message
-
-    async def _read(self, after: dict[str, str], wait_s: float) -> list[tuple[str, str, Any]]:
-        block_ms = max(1, round(1000 * min(wait_s, _BLOCK_S)))
-        with self._reaching():
-            streams = await self._redis.xread(after, count=2 * _KEPT_ENTRIES, block=block_ms)
-        return [
-            (key.decode(), entry_id.decode(), fields)
-            for key, entries in streams
-            for entry_id, fields in entries
-        ]
 
     @contextlib.contextmanager
     def _reaching(self) -> Iterator[None]:
