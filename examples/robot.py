@@ -29,14 +29,14 @@ class Arm:
 
 def main(photo: str, mm_per_px: float) -> None:
     arm = Arm()
-    with Client("robot-1") as robot, robot.lease() as lease:
+    with Client() as robot, robot.lease() as lease:  # its name is the bundle's, or else robot-1
         for pick in robot.plan(load_frame(photo, mm_per_px=mm_per_px), hold_s=CARRY_S):
             if pick.result.state == PICK_STATE_PLANNED:
                 arm.reach(pick.fruit)
                 if lease.grip(pick).result.state == PICK_STATE_HOLDING:
                     arm.pull_and_carry()
                 pick = lease.release(pick)  # whatever came of the grip
-            print(state_name(pick.result.state), pick.result.detail)
+            print(state_name(pick.result.state), "(simulated)" if pick.simulated else "", pick.result.detail)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import pytest
 from softgrip.db import open_database
 from softgrip_app.cli import main
 from tests.servers import Postgres, postgres_programs
-from tests.support import ROOT, RedisServer
+from tests.support import ROOT, RedisServer, free_port
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -23,6 +23,9 @@ def home(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith("SOFTGRIP_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("SOFTGRIP_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv(
+        "SOFTGRIP_GATEWAY_ADDRESS", f"127.0.0.1:{free_port()}"
+    )  # never a developer's own robot
     monkeypatch.chdir(tmp_path)
     return tmp_path / "home"
 
@@ -67,9 +70,9 @@ def cli(capsys):
             assert run.code == 0, run.err
             return run.out
 
-        def error(self, *arguments):
+        def error(self, *arguments, code=2):
             run = self(*arguments)
-            assert (run.code, run.out) == (2, "")
+            assert (run.code, run.out) == (code, "")
             return run.err
 
     return Cli()

@@ -1,6 +1,7 @@
 """Real servers and processes on loopback, and frames with known answers."""
 
 import asyncio
+import contextlib
 import os
 import re
 import shutil
@@ -11,8 +12,10 @@ import time
 from pathlib import Path
 
 import numpy as np
+import redis
 from PIL import Image
 
+from softgrip.errors import SoftgripError
 from softgrip_sim.scene import random_berry, render
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -36,6 +39,13 @@ def wait_for(condition, timeout_s=60):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.02)
     return value
+
+
+def succeeds(call):
+    """Its answer, or else False."""
+    with contextlib.suppress(SoftgripError, redis.RedisError):
+        return call() or True
+    return False
 
 
 async def eventually(condition, timeout_s=30):

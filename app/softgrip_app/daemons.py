@@ -1,36 +1,20 @@
 """The long-running processes: `softgrip serve` and `softgrip gateway`."""
 
-import asyncio
-import gc
 import logging
-import signal
-from typing import NamedTuple
+import re
 from urllib.parse import urlsplit
 
-from softgrip.errors import InputError
-from softgrip.rpc.probes import Probes, serving_probes
-from softgrip.rpc.server import Server, Service
-from softgrip.settings import LOOPBACK, PORTS, Settings
-from softgrip_app.wiring import MODEL_SERVICES, SERVICES, Assembly, assembling, open_gripper
+from softgrip.errors import InputError, UnavailableError
+from softgrip.rpc.server import Server
+from softgrip.settings import LOOPBACK, Settings, is_loopback
+from softgrip_app.process import Listen, run_until_ended
+from softgrip_app.robot import open_journal, start_gateway, start_uploader
+from softgrip_app.wiring import MODEL_SERVICES, SERVICES, Assembly, assembling, drive_gripper
+from softgrip_gateway.gateway import Gateway
+from softgrip_gateway.servicer import GatewayServicer
+from softgrip_picker.placement import NoPlans, OneRobot
 
 log = logging.getLogger(__name__)
-
-_HTTP_PORTS = {part: port - 41000 for part, port in PORTS.items()} | {"console": 9057}
-_OWN_CONSOLE_PORT = 8443
-
-
-class Listen(NamedTuple):
-    host: str
-    port: int | None
-    http_port: int | None
-    metrics_port: int | None = None
-
-    def grpc(self, part: str) -> int:
-        return PORTS[part] if self.port is None else self.port
-
-    def web(self, given: int | None, usual: int) -> int:
-        """A process moved off its usual gRPC port takes any free one for HTTP, unless told which."""
-        return given if given is not None else usual if self.port is None else 0
 
 
 async def serve(
@@ -40,103 +24,130 @@ async def serve(
     redis_url: str | None,
     broker_url: str | None,
     robot_id: str,
-    gripper: str,
+    gripper_url: str,
 ) -> None:
     """One service, or all of them. All of them without Redis also run one robot's gateway."""
+    from softgrip_app import placement
+
     if name not in (None, *SERVICES):
         raise InputError(f"there is no service {name!r}; choose from {', '.join(SERVICES)}")
     if name == "picker" and not redis_url:
         raise InputError("a picker on its own reaches gateways through Redis: give --redis URL")
-    if name is None and settings.tls_cert and not redis_url:
-        raise InputError("a server with TLS serves robots that have gateways of their own: give --redis URL")
     if broker_url and redis_url and _place(broker_url) == _place(redis_url):
         raise InputError("jobs need a Redis of their own, so that they can never hold up a stop")
     if name == "console" and listen.port is not None:
         raise InputError("the console has no gRPC port; give --http-port")
     async with assembling(settings) as parts:
         if name == "console":
-            peers = settings.picker_address, settings.tuner_address or settings.picker_address
-            await _run(parts, listen, name, None, peers)
+            backends = settings.picker_address, settings.tuner_address or settings.picker_address
+            await run_until_ended(parts, listen, name, None, backends)
             return
         server = parts.server(listen.host, listen.grpc(name or "picker"))
         here = server.address.replace("0.0.0.0", LOOPBACK)
-        if name is None:
-            link = await parts.link(redis_url)
-            services = [
-                *map(parts.model_service, MODEL_SERVICES),
-                parts.picker(link, here, here, resident=None if redis_url else robot_id),
-                parts.records(),
-                parts.tuner(broker_url),
-            ]
-            if not redis_url:
-                # On a port of its own, which stays on loopback whatever the host.
-                local = Server(port=PORTS["gateway"] if listen.port is None else 0)
-                service = await parts.gateway(link, robot_id, open_gripper(gripper, settings.home), here)
-                await parts.stack.enter_async_context(local.serving([service]))
-                log.info(
-                    "robot %s has the gripper %s; its gateway is at %s", robot_id, gripper, local.address
-                )
-        elif name == "tuner":
-            services = [parts.tuner(broker_url)]
-        elif name == "picker":
-            link = await parts.link(redis_url)
-            services = [
-                parts.picker(link, settings.vision_address, settings.hardness_address),
-                parts.records(),
-            ]
-        else:
-            services = [parts.model_service(name)]
-        await _run(parts, listen, name or "picker", (server, services), None if name else (here, here))
+        if name in MODEL_SERVICES or name == "tuner":
+            service = parts.tuner(broker_url) if name == "tuner" else parts.model_service(name)
+            await run_until_ended(parts, listen, name, (server, [service]))
+            return
+        link, frames, gateway = await parts.link(redis_url), placement.frame_store(parts), None
+        services = [] if name else list(map(parts.model_service, MODEL_SERVICES))
+        if not (redis_url or settings.tls):  # with TLS, every robot has credentials and a gateway of its own
+            gripper = parts.stack.enter_context(drive_gripper(gripper_url, settings.home))
+            journal = open_journal(parts, robot_id, make_room=frames.prune)
+            gateway = await start_gateway(
+                parts, link, robot_id, gripper, journal, relaxation=parts.channel(here)
+            )
+            await _serve_gateway(parts, listen, gateway, gripper_url)
+        try:
+            resident = robot_id if gateway else None
+            services += placement.in_cluster(
+                parts, link, frames, here, models_here=not name, resident=resident
+            )
+        except UnavailableError as error:
+            if not (gateway and ((status := gateway.status()).active_pick_id or status.stopped)):
+                raise
+            log.error("serving only stop and release: %s", error)
+            services.append(
+                placement.picker(parts, link, NoPlans(str(error)), OneRobot(link, robot_id), frames, here)
+            )
+            await run_until_ended(parts, listen, "picker", (server, services), ready=lambda: False)
+            return
+        services += [] if name else [parts.tuner(broker_url)]
+        await run_until_ended(
+            parts,
+            listen,
+            "picker",
+            (server, services),
+            None if name else (here, here),
+            ready=lambda: not (gateway and gateway.status().fault),
+            started=lambda: gateway and start_uploader(parts, robot_id, gateway.journal, here),
+        )
 
 
-async def gateway(
-    settings: Settings, listen: Listen, redis_url: str | None, robot_id: str, gripper: str
+async def serve_on_board(
+    settings: Settings, listen: Listen, fleet: str, robot_id: str, gripper_url: str
 ) -> None:
+    from softgrip_app import placement
+
+    if not is_loopback(listen.host):
+        raise InputError("on board, the picker serves only its own machine; leave --host out")
+    if not re.search(r":\d+$", fleet):
+        raise InputError(f"the fleet's address looks like HOST:PORT, not {fleet!r}")
+    async with assembling(placement.on_board_settings(settings)) as parts:
+        server = parts.server(listen.host, listen.grpc("picker"))
+        gateway, services = await placement.on_board(
+            parts, server.address, fleet, settings, robot_id, gripper_url
+        )
+        await _serve_gateway(parts, listen, gateway, gripper_url)
+        await run_until_ended(
+            parts, listen, "picker", (server, services), ready=lambda: not gateway.status().fault
+        )
+
+
+async def serve_gateway(
+    settings: Settings, listen: Listen, redis_url: str | None, robot_id: str, gripper_url: str
+) -> None:
+    """A thin robot."""
     if not redis_url:
         raise InputError("a gateway takes its commands from Redis: give --redis URL")
     async with assembling(settings) as parts:
-        driver, link = open_gripper(gripper, settings.home), await parts.link(redis_url, wait=True)
-        server = Server(listen.host, listen.grpc("gateway"))
-        service = await parts.gateway(link, robot_id, driver, settings.relaxation_address)
-        log.info("robot %s has the gripper %s", robot_id, gripper)
-        await _run(parts, listen, "gateway", (server, [service]))
+        gripper = parts.stack.enter_context(drive_gripper(gripper_url, settings.home))
+        link, server = await parts.link(redis_url, wait=True), Server(listen.host, listen.grpc("gateway"))
+        journal = open_journal(parts, robot_id)
+        uploader = start_uploader(parts, robot_id, journal, settings.picker_address)
+        told = "picker_address" in settings.model_fields_set
+        gateway = await start_gateway(
+            parts,
+            link,
+            robot_id,
+            gripper,
+            journal,
+            relaxation=parts.channel(settings.relaxation_address),
+            on_picker=(lambda address: None) if told else uploader.try_instead,
+        )
+        _log_gripper(gateway, gripper_url, server.address)
+        await run_until_ended(
+            parts,
+            listen,
+            "gateway",
+            (server, [GatewayServicer(gateway)]),
+            ready=lambda: not gateway.status().fault,
+        )
+
+
+async def _serve_gateway(parts: Assembly, listen: Listen, gateway: Gateway, gripper_url: str) -> None:
+    """On a port of its own, which stays on loopback whatever the host."""
+    settings = parts.settings
+    named = listen.port is None or "gateway_address" in settings.model_fields_set
+    local = Server(port=int(settings.gateway_address.rpartition(":")[2]) if named else 0)
+    await parts.stack.enter_async_context(local.serving([GatewayServicer(gateway)]))
+    _log_gripper(gateway, gripper_url, local.address)
+
+
+def _log_gripper(gateway: Gateway, url: str, address: str) -> None:
+    log.info("robot %s has the gripper %s; its gateway is at %s", gateway.robot_id, url, address)
+    if gateway.status().gripper.simulated:
+        log.warning("the gripper is simulated, and no real one will move; give --gripper URL for yours")
 
 
 def _place(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2]
-
-
-async def _run(
-    parts: Assembly,
-    listen: Listen,
-    part: str,
-    grpc: tuple[Server, list[Service]] | None,
-    console_of: tuple[str, str] | None = None,
-) -> None:
-    """`console_of` is the picker and the tuner that this process's console calls, if it has one."""
-    done, probes, serving = asyncio.Event(), Probes(), []
-    for ending in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(ending, done.set)
-    # A console with TLS faces users, so metrics and probes keep a plain port of their own beside it.
-    shared = console_of and not parts.settings.tls and listen.metrics_port is None
-    if not shared:
-        given = listen.metrics_port if console_of or listen.http_port is None else listen.http_port
-        port = parts.stack.enter_context(
-            serving_probes(listen.host, listen.web(given, _HTTP_PORTS[part]), probes)
-        )
-        metrics = f"http://{listen.host}:{port}"
-    if grpc:
-        await parts.stack.enter_async_context(grpc[0].serving(grpc[1]))
-        serving.append(f"gRPC on {grpc[0].address}")
-    if console_of:
-        port = listen.web(listen.http_port, _HTTP_PORTS[part] if shared else _OWN_CONSOLE_PORT)
-        url = await parts.console(listen.host, port, *console_of, probes if shared else None)
-        serving.insert(0, f"the console on {url}")
-    # Sweeping what the imports made would pause a hold, and frequent sweeps slow every stream.
-    gc.freeze()
-    gc.set_threshold(20_000)
-    log.info("serving %s, metrics on %s/metrics", ", ".join(serving), url if shared else metrics)
-    probes.ready = True
-    await parts.until(done, probes.beat)
-    probes.ready = False
-    log.info("finishing the calls in progress")

@@ -10,9 +10,18 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from softgrip import Client
+from softgrip.errors import UnavailableError
+from softgrip.loops import cancel_until_done
 from softgrip.rpc.server import Server
 from softgrip.settings import load_settings
-from softgrip_app.wiring import DEFAULT_GRIPPER, MODEL_SERVICES, assembling, open_gripper
+from softgrip_app.placement import frame_store, picker
+from softgrip_app.robot import open_journal, start_gateway
+from softgrip_app.wiring import DEFAULT_GRIPPER, MODEL_SERVICES, assembling, drive_gripper, is_simulated
+from softgrip_gateway.servicer import GatewayServicer
+from softgrip_gateway.uploader import Uploader
+from softgrip_picker.placement import OneRobot
+from softgrip_records.records import DatabasePlans, Records
+from softgrip_records.servicer import RecordServicer
 
 
 @contextlib.contextmanager
@@ -20,24 +29,38 @@ def embedded(
     gripper_url: str = DEFAULT_GRIPPER, redis_url: str | None = None, robot_id: str | None = None
 ) -> Iterator[Client]:
     """A client for one robot. A simulated one gets a name and a journal for this run only."""
-    # It is its own fleet, on loopback, whatever other fleet this machine has credentials for.
-    plain = {"token": None, "tls_cert": None, "tls_key": None, "tls_ca": None, "ca_pem": ""}
-    settings, simulated = load_settings().model_copy(update=plain), gripper_url.lower().startswith("sim:")
+    settings, simulated = load_settings().on_loopback(), is_simulated(gripper_url)
     robot_id = f"sim-{uuid.uuid4().hex[:8]}" if simulated else robot_id or settings.robot
     started: Future[tuple[str, asyncio.AbstractEventLoop, asyncio.Event]] = Future()
 
     async def run(journals: Path) -> None:
         async with assembling(settings) as parts:
-            gripper = open_gripper(gripper_url, settings.home)
+            gripper = parts.stack.enter_context(drive_gripper(gripper_url, settings.home))
             link, server, done = await parts.link(redis_url), Server(), asyncio.Event()
-            services = [parts.model_service(name) for name in MODEL_SERVICES]
-            services.append(parts.picker(link, server.address, server.address, [robot_id]))
-            await parts.gateway(link, robot_id, gripper, server.address, journals if simulated else None)
-            if gripper.profile.calibrated:  # one that is not is refused without a word to it
-                await gripper.read()
+            here, frames, robots = server.address, frame_store(parts), OneRobot(link, robot_id)
+            services = [
+                *map(parts.model_service, MODEL_SERVICES),
+                picker(parts, link, DatabasePlans(Records(parts.engine)), robots, frames, here),
+                RecordServicer(parts.engine, frames, robots.heard),
+            ]
+            journal = open_journal(parts, robot_id, journals if simulated else None)
+            gateway = await start_gateway(
+                parts, link, robot_id, gripper, journal, relaxation=parts.channel(here)
+            )
+            services.append(GatewayServicer(gateway))
+            # A gripper that is not calibrated is refused by the plan, which says so.
+            if (fault := gateway.status().fault) and (gripper.profile.calibrated or journal.fault):
+                raise UnavailableError(fault)
             async with server.serving(services, grace_s=0.5):
-                started.set_result((server.address, asyncio.get_running_loop(), done))
-                await parts.until(done)
+                uploader = Uploader(robot_id, journal, parts.channel, here)
+                uploading = asyncio.create_task(uploader.run())
+                started.set_result((here, asyncio.get_running_loop(), done))
+                try:
+                    await parts.until(done)
+                finally:
+                    cancel_until_done(uploading)
+                    await asyncio.wait([uploading])
+                    await uploader.flush()
 
     def main() -> None:
         try:
@@ -52,7 +75,7 @@ def embedded(
     thread.start()
     address, loop, done = started.result()
     try:
-        with Client(robot_id, address, settings) as client:
+        with Client(robot_id, address, settings.model_copy(update={"gateway_address": address})) as client:
             yield client
     finally:
         if thread.is_alive():

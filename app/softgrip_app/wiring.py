@@ -3,8 +3,7 @@
 import asyncio
 import contextlib
 import functools
-import logging
-from collections.abc import AsyncIterator, Callable, Collection, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,17 +14,14 @@ from softgrip.grippers import Gripper, load_profile
 from softgrip.link import Link
 from softgrip.link.memory import MemoryLink
 from softgrip.link.redis_streams import RedisLink
-from softgrip.loops import WarnOnce, cancel_until_done
-from softgrip.names import require_name
+from softgrip.loops import cancel_until_done
+from softgrip.models.store import ModelStore
 from softgrip.rpc.channel import open_async_channel
 from softgrip.rpc.probes import Probes
 from softgrip.rpc.server import Security, Server, Service
 from softgrip.settings import Settings
 from softgrip_gateway.drivers import open_driver
-from softgrip_gateway.gateway import Gateway
-from softgrip_gateway.journal import Journal
-from softgrip_gateway.relay import relay
-from softgrip_gateway.servicer import GatewayServicer
+from softgrip_gateway.drivers.exclusive import exclusive_driver
 from softgrip_sim.rig import Rig
 
 if TYPE_CHECKING:
@@ -33,17 +29,23 @@ if TYPE_CHECKING:
 
     from softgrip.auth.credentials import Credentials
 
-log = logging.getLogger(__name__)
-
 MODEL_SERVICES = ("vision", "hardness", "relaxation")
 SERVICES = (*MODEL_SERVICES, "picker", "tuner", "console")
 DEFAULT_GRIPPER = "sim:rg2-ft"
 
 
+def is_simulated(url: str) -> bool:
+    return url.partition(":")[0].lower() == "sim"
+
+
 def open_gripper(url: str, home: Path) -> Gripper:
-    """Nothing is sent to it yet."""
-    scheme, _, profile = url.partition(":")
-    return Rig(load_profile(profile.lower())) if scheme.lower() == "sim" else open_driver(url, home)
+    """To read it. Nothing is sent to it yet."""
+    return Rig(load_profile(url.partition(":")[2].lower())) if is_simulated(url) else open_driver(url, home)
+
+
+def drive_gripper(url: str, home: Path) -> contextlib.AbstractContextManager[Gripper]:
+    """To move it, as its only driver on this machine."""
+    return contextlib.closing(open_gripper(url, home)) if is_simulated(url) else exclusive_driver(url, home)
 
 
 class Assembly:
@@ -51,8 +53,20 @@ class Assembly:
 
     def __init__(self, settings: Settings, stack: contextlib.AsyncExitStack) -> None:
         self.settings, self.stack = settings, stack
-        self._credentials: Credentials | None = None
+        self.credentials: Credentials | None = None
         self._tasks: list[asyncio.Task[None]] = []
+
+    @functools.cached_property
+    def engine(self) -> "sqlalchemy.Engine":
+        from softgrip.db import open_database
+
+        engine = open_database(self.settings.database)
+        self.stack.callback(engine.dispose)
+        return engine
+
+    @functools.cached_property
+    def store(self) -> ModelStore:
+        return ModelStore(self.settings.models)
 
     async def link(self, redis_url: str | None, *, wait: bool = False) -> Link:
         """With `wait`, Redis may come up later."""
@@ -70,21 +84,21 @@ class Assembly:
             return Server(host, port)
         from softgrip.auth.credentials import Credentials
 
-        credentials = self._credentials = Credentials(self._engine)
+        credentials = self.credentials = Credentials(self.engine)
         credentials.refresh()
-        self._start(credentials.follow())
+        self.start(credentials.follow())
         return Server(host, port, Security(read_bytes(tls[0]), read_bytes(tls[1]), credentials.identify))
 
     def model_service(self, name: str) -> Service:
         """Each is imported only when asked for, so a process carries no more than it serves."""
-        from softgrip.models.store import ModelStore
-
-        settings, store = self.settings, ModelStore(self.settings.models)
+        settings, store = self.settings, self.store
         if name == "vision":
+            from softgrip.models.onnx_session import Runtime
             from softgrip_vision.pipeline import VisionPipeline
             from softgrip_vision.servicer import VisionServicer
 
-            return VisionServicer(VisionPipeline(store, settings.home), settings.vision_workers)
+            runtime = Runtime(settings.onnx_providers, settings.onnx_threads)
+            return VisionServicer(VisionPipeline(store, settings.home, runtime), settings.vision_workers)
         if name == "hardness":
             from softgrip_hardness.servicer import HardnessServicer
 
@@ -93,55 +107,24 @@ class Assembly:
 
         return RelaxationServicer(store, settings.home)
 
-    def picker(
-        self, link: Link, vision: str, hardness: str, only: Collection[str] = (), resident: str | None = None
-    ) -> Service:
-        """With `only`, it serves just those robots, and leaves the rest of a fleet alone."""
-        from softgrip.models.blobs import Blobs
-        from softgrip.models.crops import CropStore
-        from softgrip.models.store import ModelStore
-        from softgrip_picker.fleet import Fleet
-        from softgrip_picker.frames import Frames
-        from softgrip_picker.planner import Planner
-        from softgrip_picker.recorder import record_events, settle_lost_grips
-        from softgrip_picker.records import Records
-        from softgrip_picker.servicer import PickerServicer
-
-        settings, records, fleet = self.settings, Records(self._engine), Fleet(self._engine, link, only)
-        frames = Frames(Blobs(settings.models), settings.frame_hours, settings.frame_mb)
-        self._start(record_events(link, records, fleet, visiting=bool(only) or isinstance(link, MemoryLink)))
-        self._start(settle_lost_grips(link, records, fleet))
-        self._start(frames.keep_pruned())
-        self._start(fleet.contacts.keep_saved())
-        if not only:
-            self._start(fleet.follow(resident))
-        if self._credentials and isinstance(link, RedisLink):
-            self._start(_admit_robots(link, self._credentials))
-        crops = CropStore(ModelStore(settings.models), settings.home)
-        planner = Planner(self._channel(vision), self._channel(hardness), crops, settings.ceiling_n)
-        return PickerServicer(planner, link, records, fleet, frames)
-
-    def records(self) -> Service:
-        from softgrip_records.servicer import RecordServicer
-
-        return RecordServicer(self._engine)
-
     def tuner(self, broker_url: str | None) -> Service:
         """Without a broker it runs the jobs itself, in a child process so that picking goes on."""
-        from softgrip.models.store import ModelStore
         from softgrip_app.training import jobs
         from softgrip_app.training.catalogue import CATALOGUE
         from softgrip_tuner.servicer import TunerServicer
 
         ledger = self.stack.enter_context(jobs.open_runner(self.settings)).ledger
-        store = ModelStore(self.settings.models)
+        store = self.store
         if broker_url:
             from softgrip_app.training import worker
 
             return TunerServicer(
-                ledger, CATALOGUE, store, functools.partial(worker.announce, worker.celery_app(broker_url))
+                ledger,
+                CATALOGUE,
+                store,
+                functools.partial(worker.announce, worker.celery_app(broker_url, self.settings.trusted_pem)),
             )
-        self._start(jobs.run_queued(ledger))
+        self.start(jobs.run_queued(ledger))
         return TunerServicer(ledger, CATALOGUE, store, lambda key: None)
 
     async def console(self, host: str, port: int, picker: str, tuner: str, probes: Probes | None) -> str:
@@ -153,32 +136,10 @@ class Assembly:
 
         anonymous = self.settings.model_copy(update={"token": None})  # it acts only for whoever signs in
         backends = Backends(
-            self._channel(picker, anonymous), self._channel(tuner, anonymous), lab(self.settings)
+            self.channel(picker, anonymous), self.channel(tuner, anonymous), lab(self.settings)
         )
         app = build(backends, credentials=anonymous.calls_over_tls, probes=probes)
         return await self.stack.enter_async_context(serving(app, host, port, self.settings.tls))
-
-    async def gateway(
-        self, link: Link, robot_id: str, gripper: Gripper, relaxation: str | None, folder: Path | None = None
-    ) -> GatewayServicer:
-        folder = folder or self.settings.home / "gateways"
-        journal = Journal(folder / f"{require_name('the robot', robot_id)}.sqlite")
-        self.stack.callback(journal.close)
-        self.stack.callback(gripper.close)
-        gateway = Gateway(
-            robot_id,
-            gripper,
-            journal,
-            ceiling_n=self.settings.ceiling_n,
-            relaxation=self._channel(relaxation) if relaxation else None,
-            observer=gripper.observe if isinstance(gripper, Rig) else None,
-        )
-        listening = asyncio.Event()
-        self._start(relay(gateway, link, listening))
-        with contextlib.suppress(TimeoutError):  # a robot must start with its network down, too
-            async with asyncio.timeout(1):
-                await listening.wait()
-        return GatewayServicer(gateway)
 
     async def until(self, done: asyncio.Event, beat: Callable[[], None] = lambda: None) -> None:
         """Wait for `done`. A background task that fails ends the wait, and so the process."""
@@ -192,20 +153,12 @@ class Assembly:
         for task in ended:
             task.result()
 
-    @functools.cached_property
-    def _engine(self) -> "sqlalchemy.Engine":
-        from softgrip.db import open_database
-
-        engine = open_database(self.settings.database)
-        self.stack.callback(engine.dispose)
-        return engine
-
-    def _channel(self, address: str, settings: Settings | None = None) -> grpc.aio.Channel:
+    def channel(self, address: str, settings: Settings | None = None) -> grpc.aio.Channel:
         channel = open_async_channel(address, settings or self.settings)
         self.stack.push_async_callback(channel.close)
         return channel
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.append(task := asyncio.create_task(work))
 
         async def end() -> None:
@@ -213,16 +166,6 @@ class Assembly:
             await asyncio.wait([task])
 
         self.stack.push_async_callback(end)
-
-
-async def _admit_robots(link: RedisLink, credentials: "Credentials") -> None:
-    """Keep Redis's users in step with the database, also after Redis has lost them."""
-    outage = WarnOnce(log, "robots' Redis users are not up to date: %s")
-    while True:
-        robots = {h.redis_user: (h.name, h.redis_sha256) for h in credentials.holders if h.role == "robot"}
-        with outage.tolerated():
-            await link.admit(robots)
-        await asyncio.sleep(0.5)
 
 
 @contextlib.asynccontextmanager

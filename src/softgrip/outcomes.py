@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from softgrip.v1.command_pb2 import PICK_STATE_PICKED, PICK_STATE_REFUSED, PickResult, PickState
-from softgrip.v1.common_pb2 import Reason
+from softgrip.errors import RefusedError
+from softgrip.v1.command_pb2 import PICK_STATE_PICKED, PICK_STATE_REFUSED, PickResult, PickState, Reply
+from softgrip.v1.common_pb2 import REASON_PLAN_EXPIRED, Reason
 from softgrip.v1.picker_pb2 import Pick
 
 
@@ -13,6 +14,15 @@ class Refusal(NamedTuple):
 
     def result(self, state: PickState.ValueType = PICK_STATE_REFUSED) -> PickResult:
         return PickResult(state=state, reason=self.reason, detail=self.detail)
+
+
+PLAN_EXPIRED = Refusal(REASON_PLAN_EXPIRED, "the plan expired before it was gripped")
+
+
+def raise_if_refused(reply: Reply) -> Reply:
+    if reply.refusal:
+        raise RefusedError(f"{reason_name(reply.refusal)}: {reply.detail}", reply.refusal)
+    return reply
 
 
 def is_final(state: PickState.ValueType) -> bool:

@@ -8,7 +8,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from softgrip.auth.bundle import Bundle
 from softgrip.errors import InputError
-from softgrip.formats.files import read_text
+from softgrip.formats.utf8 import read_utf8
 
 LOOPBACK = "127.0.0.1"
 PORTS = {
@@ -66,6 +66,12 @@ class Settings(BaseSettings):
     tuner_address: str | None = None
     """Default: the picker's, which is where `softgrip serve` has all of its services."""
 
+    fleet_address: str | None = None
+    """A picker in the cluster. With it this robot picks on board, and its program calls it on loopback."""
+
+    gateway_address: str = Field(f"{LOOPBACK}:{PORTS['gateway']}", pattern=r":\d{1,5}$")
+    """Where the client stops and releases when its picker is away."""
+
     picker_address: str = f"{LOOPBACK}:{PORTS['picker']}"
     vision_address: str = f"{LOOPBACK}:{PORTS['vision']}"
     hardness_address: str = f"{LOOPBACK}:{PORTS['hardness']}"
@@ -109,9 +115,14 @@ class Settings(BaseSettings):
     def calls_over_tls(self) -> bool:
         return bool(self.token or self.trusted_pem or self.tls_cert)
 
+    def on_loopback(self) -> "Settings":
+        """For calls within this machine, whatever fleet it has credentials for."""
+        plain = {"token": None, "tls_cert": None, "tls_key": None, "tls_ca": None, "ca_pem": ""}
+        return self.model_copy(update=plain)
+
     @property
     def trusted_pem(self) -> str:
-        return read_text(self.tls_ca) if self.tls_ca else self.ca_pem
+        return read_utf8(self.tls_ca) if self.tls_ca else self.ca_pem
 
 
 def is_loopback(host: str) -> bool:
@@ -130,9 +141,10 @@ def load_settings() -> Settings:
         settings = Settings()
         if not settings.bundle:
             return settings
-        return Settings.model_validate(
-            Bundle.read(settings.bundle).settings | settings.model_dump(exclude_unset=True)
-        )
+        bundled, given = Bundle.read(settings.bundle).settings, settings.model_dump(exclude_unset=True)
+        if settings.fleet_address:  # a thin robot's bundle, on a robot that now picks on board
+            bundled.pop("picker_address", None)
+        return Settings.model_validate(bundled | given)
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"SOFTGRIP_{str(first['loc'][0]).upper()}: {first['msg']}") from None

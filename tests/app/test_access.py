@@ -18,11 +18,12 @@ from playwright.sync_api import expect
 from softgrip import Client, load_frame
 from softgrip.auth.access import ROLES
 from softgrip.auth.credentials import Credentials
-from softgrip.errors import ForbiddenError, SoftgripError
+from softgrip.errors import ForbiddenError
 from softgrip.outcomes import state_name
 from softgrip.rpc.channel import open_channel
 from softgrip.settings import reveal
 from softgrip.v1 import (  # noqa: F401  # importing registers their services
+    fleet_pb2,
     hardness_pb2,
     records_pb2,
     relaxation_pb2,
@@ -30,16 +31,18 @@ from softgrip.v1 import (  # noqa: F401  # importing registers their services
 )
 from softgrip.v1 import picker_pb2 as pb
 from softgrip.v1.command_pb2 import Stamp
+from softgrip.v1.fleet_pb2_grpc import FleetServiceStub
 from softgrip.v1.picker_pb2_grpc import PickerServiceStub
-from softgrip_picker.records import Records
+from softgrip.v1.records_pb2_grpc import RecordServiceStub
+from softgrip_records.records import Records
 from tests.browser import press, tablet
 from tests.picks import a_pick
 from tests.servers import Fleet
-from tests.support import BERRIES, SOFTGRIP, Daemon, berry_scene, save_scene, wait_for
+from tests.support import BERRIES, SOFTGRIP, Daemon, berry_scene, save_scene, succeeds, wait_for
 
 METHODS = [
     f"{service.name}/{method.name}"
-    for name in ("Picker", "Record", "Vision", "Hardness", "Relaxation", "Tuner")
+    for name in ("Picker", "Record", "Fleet", "Vision", "Hardness", "Relaxation", "Tuner")
     for service in [Default().FindServiceByName(f"softgrip.v1.{name}Service")]
     for method in service.methods
 ]
@@ -70,7 +73,7 @@ def fleet(tmp_path_factory):
 
 def code(fleet, settings, method):
     """How an empty request fares."""
-    service = method.partition("Service")[0].lower().replace("record", "picker")
+    service = method.partition("Service")[0].lower().replace("record", "picker").replace("fleet", "picker")
     with open_channel(fleet.address(service), settings) as channel:
         call = channel.stream_stream(f"/softgrip.v1.{method}")(iter([b""]), timeout=20)
         with contextlib.suppress(grpc.RpcError):
@@ -80,12 +83,6 @@ def code(fleet, settings, method):
 
 def as_robot(settings):
     return redis.Redis.from_url(reveal(settings.redis_url), ssl_ca_certs=settings.tls_ca, protocol=2)
-
-
-def succeeds(call):
-    with contextlib.suppress(SoftgripError, redis.RedisError):
-        return call() or True
-    return False
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -188,7 +185,10 @@ def test_a_bundle_works_for_its_own_robot_only_and_until_revoked(fleet, cli, mon
     assert Path("mine.json").stat().st_mode & 0o077 == 0
     secrets = json.loads(Path("mine.json").read_text())["settings"]
     monkeypatch.setenv("SOFTGRIP_BUNDLE", "mine.json")
-    gateway, other = Daemon(fleet.folder / "gateway.log", "gateway", "--port", 0), fleet.people["robot"]
+    gateway, other = (
+        Daemon(fleet.folder / "gateway.log", "gateway", "--gripper", "sim:rg2-ft", "--port", 0),
+        fleet.people["robot"],
+    )
     try:
         with Client() as robot, open_channel(other.picker_address, other) as channel:
             wait_for(lambda: succeeds(robot.status))
@@ -202,13 +202,21 @@ def test_a_bundle_works_for_its_own_robot_only_and_until_revoked(fleet, cli, mon
                 for call, request in [
                     (stub.Plan, pb.PlanRequest(robot_id="mine", frame=frame)),
                     (stub.Grip, pb.GripRequest(pick_id=pick.pick_id, stamp=stamp)),
-                    (stub.Release, pb.ReleaseRequest(pick_id=pick.pick_id, stamp=stamp, robot_id="robot")),
+                    (stub.Release, pb.ReleaseRequest(pick_id=pick.pick_id, stamp=stamp, robot_id="mine")),
                     (stub.AcquireLease, pb.AcquireLeaseRequest(robot_id="mine")),
                     (stub.RenewLease, pb.RenewLeaseRequest(robot_id="mine", stamp=stamp, surrender=True)),
                     (stub.Stop, pb.StopRequest(robot_id="mine")),
                     (stub.Reset, pb.ResetRequest(robot_id="mine")),
                     (stub.GetStatus, pb.GetStatusRequest(robot_id="mine")),
                     (stub.GetPick, pb.GetPickRequest(pick_id=pick.pick_id)),
+                    (
+                        RecordServiceStub(channel).UploadPicks,
+                        records_pb2.UploadPicksRequest(robot_id="mine", journal_id="j"),
+                    ),
+                    (
+                        lambda r: list(FleetServiceStub(channel).Attach(iter([r]))),
+                        fleet_pb2.AttachRequest(robot_id="mine"),
+                    ),
                 ]:
                     with pytest.raises(grpc.RpcError, match="PERMISSION_DENIED"):
                         call(request)
@@ -240,12 +248,12 @@ def test_redis_confines_a_robot_to_its_own_streams_also_after_a_restart(fleet):
     fleet.redis.start()
     with as_robot(fleet.people["robot"]) as mine:
         wait_for(lambda: succeeds(mine.ping))
-        assert mine.xadd("softgrip:v1:robot:events", {"pb": b""})
+        assert mine.xadd("softgrip:v1:robot:replies", {"pb": b""})
         assert mine.xread({"softgrip:v1:robot:commands": "$"}) == []
         for forbidden in (
             "XADD softgrip:v1:mine:commands * pb x",
             "XADD softgrip:v1:robot:commands * pb x",
-            "XADD softgrip:v1:mine:events * pb x",
+            "XADD softgrip:v1:mine:replies * pb x",
             "XREAD STREAMS softgrip:v1:mine:commands 0",
             "EXPIRE softgrip:v1:mine:commands 1",
             "FLUSHALL",

@@ -1,17 +1,21 @@
 """Each service and the gateway in its own process, joined by gRPC and a real Redis."""
 
+import contextlib
 import os
 import subprocess
 import sys
 import urllib.request
 from pathlib import Path
 
+import httpx
 import pytest
 
 from softgrip import Client, load_frame
 from softgrip.errors import UnavailableError
 from softgrip.outcomes import state_name
-from tests.support import ROOT, Daemon, berry_scene, save_scene, tool, wait_for
+from softgrip.v1.command_pb2 import PICK_STATE_HOLDING
+from tests.gateway.mocks import MockRG2FT, TcpWire
+from tests.support import ROOT, Daemon, berry_scene, free_port, save_scene, succeeds, tool, wait_for
 
 ANY_PORT = ("--port", 0)
 
@@ -35,7 +39,7 @@ def fleet(redis, tmp_path, monkeypatch):
         for name, daemon in daemons.items():
             monkeypatch.setenv(f"SOFTGRIP_{name.upper()}_ADDRESS", daemon.wait().address)
         start("picker", "serve", "picker")
-        start("gateway", "gateway")
+        start("gateway", "gateway", "--gripper", "sim:rg2-ft")
         monkeypatch.setenv("SOFTGRIP_PICKER_ADDRESS", daemons["picker"].wait().address)
         daemons["gateway"].wait()
         yield daemons
@@ -49,7 +53,7 @@ def run(*command, **options):
 
 
 def test_the_example_program_picks_and_every_process_ends_cleanly(fleet, photo):
-    assert "picked" in run(sys.executable, ROOT / "examples" / "robot.py", photo, "0.2")
+    assert "picked (simulated)" in run(sys.executable, ROOT / "examples" / "robot.py", photo, "0.2")
     for name in ("vision", "hardness", "relaxation", "picker"):
         with urllib.request.urlopen(fleet[name].metrics) as metrics:
             assert f"softgrip.v1.{name.title()}Service" in metrics.read().decode()
@@ -82,6 +86,9 @@ def test_parts_fail_and_the_fruit_is_safe(fleet, redis, photo, cli):
 
         redis.start()
         wait_for(lambda: state_name(robot.get_pick(pick.pick_id).result.state) == "picked")
+        wait_for(
+            lambda: (now := succeeds(robot.status)) and not now.spooled
+        )  # though it was never told the picker's address
         with Client("nobody") as other, pytest.raises(UnavailableError, match="gateway of nobody"):
             other.plan(frame)
 
@@ -95,3 +102,64 @@ def test_serve_alone_is_a_whole_simulated_robot(tmp_path, photo, cli):
     finally:
         daemon.kill()
     assert sorted(pick["outcome"] for pick in picks) == ["picked", "refused"]
+
+
+def probe(daemon, path):
+    return httpx.get(daemon.metrics.replace("/metrics", path), trust_env=False).status_code
+
+
+def test_a_gateway_with_nothing_at_its_grippers_address_is_not_ready(tmp_path, redis, cli):
+    assert "--gripper" in cli.error("gateway", "--redis", redis.url)
+    url = f"rg2://127.0.0.1:{free_port()}"
+    daemon = Daemon(tmp_path / "log", "gateway", "--gripper", url, "--redis", redis.url, *ANY_PORT)
+    try:
+        status = cli.text("status", "--gateway", daemon.wait().address)
+        assert [probe(daemon, path) for path in ("/live", "/ready", "/readyz", "/redy")] == [
+            200,
+            503,
+            503,
+            404,
+        ]
+        assert "cannot reach" in cli.error("release", "--gateway", daemon.address, code=1)
+    finally:
+        daemon.kill()
+    assert ("Not ready" in status, "cannot reach" in status, "are free" in status) == (True, True, False)
+
+
+def test_another_home_cannot_drive_a_gateways_gripper(tmp_path, redis, photo, cli):
+    device = MockRG2FT("rg2-ft")
+    with contextlib.closing(TcpWire(device)) as wire:
+        arguments = "gateway", "--gripper", wire.url, "--redis", redis.url, *ANY_PORT
+        daemon = Daemon(tmp_path / "log", *arguments, SOFTGRIP_HOME=str(tmp_path / "other"))
+        try:
+            daemon.wait()
+            assert "another softgrip process" in cli.error(
+                "pick", photo, "--mm-per-px", 0.2, "--gripper", wire.url
+            )
+        finally:
+            daemon.kill()
+    assert device.writes == []
+
+
+def test_with_its_records_emptied_a_server_still_releases_and_then_names_the_damage(
+    tmp_path, home, photo, cli
+):
+    device, port = MockRG2FT("rg2-ft"), free_port()
+    frame = load_frame(photo, mm_per_px=0.2)
+    with contextlib.closing(TcpWire(device)) as wire, Client(address=f"127.0.0.1:{port}") as robot:
+        arguments = "serve", "--gripper", wire.url, "--port", port
+        daemon = Daemon(tmp_path / "log", *arguments).wait()
+        try:
+            with robot.lease() as lease:
+                lease.grip(pick := next(each for each in robot.plan(frame) if not each.result.reason))
+                daemon.kill()
+                (home / "records.sqlite").write_bytes(b"")
+                daemon = Daemon(tmp_path / "log", *arguments).wait()
+                wait_for(lambda: succeeds(robot.status))
+                assert lease.release(pick).result.state != PICK_STATE_HOLDING
+            assert (device.rig.reading().width_mm > 22, probe(daemon, "/ready")) == (True, 503)
+            with pytest.raises(UnavailableError, match="is damaged"):
+                robot.plan(frame)
+        finally:
+            daemon.kill()
+        assert "move it aside" in cli.error(*arguments)

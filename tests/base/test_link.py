@@ -8,7 +8,7 @@ from redis import Redis
 from softgrip.errors import InputError, UnavailableError
 from softgrip.link.memory import MemoryLink
 from softgrip.link.redis_streams import RedisLink
-from softgrip.v1.command_pb2 import Command, Event, Reply, Stamp
+from softgrip.v1.command_pb2 import Command, Reply, Stamp
 from tests.support import free_port
 
 
@@ -59,16 +59,6 @@ async def test_a_command_is_never_replayed_to_a_new_listener(link):
     commands = await link.listen("a")
     await unanswered(link, "a", "new")
     assert (await anext(commands)).pick_id == "new"
-
-
-async def test_events_wait_until_they_are_acknowledged(link):
-    for robot_id, pick_id in [("a", "1"), ("b", "2"), ("a", "3")]:
-        await link.publish(Event(robot_id=robot_id, pick_id=pick_id))
-    first, _ = await link.events(["a"], 1)
-    assert [each.event.pick_id for each in await link.events(["a"], 1)] == ["1", "3"]
-    await link.acknowledge([first])
-    assert [each.event.pick_id for each in await link.events(["a"], 1)] == ["3"]
-    assert await link.events(["c"], 0.01) == await link.events([], 0.01) == []
 
 
 async def test_redis_skips_entries_that_are_not_commands(redis):

@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from softgrip.db import open_database
-from softgrip_picker.records import Records
+from softgrip_records.records import Records
 from tests.support import SOFTGRIP, Daemon
 
 

@@ -163,7 +163,9 @@ class Bench:
         return pb.Stamp(**fresh | changes)
 
     def grip(self, pick_id="p", stamp=None, **changes):
-        return self.send(pick_id=pick_id, stamp=stamp or self.stamp(), grip=order(**changes))
+        reply = self.send(pick_id=pick_id, stamp=stamp or self.stamp(), grip=order(**changes))
+        self.send(stamp=self.stamp(), renew=pb.Signal())
+        return reply
 
     def release(self, pick_id="p"):
         self.send(stamp=self.stamp(), renew=pb.Signal())

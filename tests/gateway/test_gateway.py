@@ -1,35 +1,23 @@
-import sqlite3
-from contextlib import closing
-
 import pytest
 
-from softgrip.errors import InputError, SoftgripError
 from softgrip.v1 import command_pb2 as pb
-from softgrip_gateway.journal import Journal
-from softgrip_picker.recorder import void_grip
+from softgrip.v1.picker_pb2 import Pick
 from tests.gateway.bench import order, outcome
 
 SIGNAL = pb.Signal()
-
-
-def test_accepted_applied_and_holding_are_separate_events(bench):
-    bench.grip()
-    bench.release()
-    kinds = [pb.EventKind.Name(event.kind) for event in bench.journal.oldest_events(10)]
-    assert kinds == [f"EVENT_KIND_{kind}" for kind in ("ACCEPTED", "HOLDING", "ENDED")]
+PLAN = Pick(hardness_n=9.5, result=pb.PickResult(state=pb.PICK_STATE_PLANNED)).SerializeToString()
 
 
 def test_a_repeated_grip_never_grips_twice(bench):
     command = {"pick_id": "p", "stamp": bench.stamp(), "grip": order()}
     first, during = bench.post(**command), bench.post(**command)
-    bench.wait(5)
+    bench.wait(8)
     bench.release()
     moves = len(bench.rig.wire)
     bench.restart()
     bench.acquire()
-    assert (
-        first.result().result == during.result().result == bench.send(**command).result == bench.grip().result
-    )
+    assert first.result().result == during.result().result == bench.send(**command).result
+    assert (outcome(first.result()), outcome(bench.grip())) == ("holding", "plan_used")
     assert len(bench.rig.wire) == moves
 
 
@@ -65,32 +53,47 @@ def test_stop_cuts_into_a_grip_latches_and_survives_a_restart(bench):
     assert outcome(bench.grip("r")) == "holding"
 
 
-def test_a_journal_has_one_gateway_and_a_known_format(bench, tmp_path):
-    with pytest.raises(InputError, match="another gateway"):
-        Journal(bench.path)
-    with closing(sqlite3.connect(tmp_path / "newer.sqlite")) as db:
-        db.execute("PRAGMA user_version = 99")
-    with pytest.raises(SoftgripError, match="newer softgrip"):
-        Journal(tmp_path / "newer.sqlite")
+def test_a_repeat_of_one_stop_latches_once_and_not_again_after_its_reset(bench):
+    stop_ids = [bench.send(stop=SIGNAL, stop_key=key).status.stop_id for key in ("a", "a", "b", "", "")]
+    assert stop_ids == [1, 1, 2, 3, 4]
+    bench.send(reset_stop_id=4)
+    assert not bench.send(stop=SIGNAL, stop_key="a").status.stopped
 
 
-def test_a_full_spool_refuses_grips_and_loses_nothing(bench, monkeypatch):
-    monkeypatch.setattr("softgrip_gateway.gateway.MAX_SPOOLED", 3)
-    bench.grip("a")
-    bench.release("a")
-    assert outcome(bench.grip("b")) == "spool_full"
-    bench.send(stored=pb.Events(events=bench.journal.oldest_events(4)))
-    assert outcome(bench.grip("c")) == "holding"
+def test_the_journal_holds_the_whole_record(bench):
+    bench.send(pick_id="p", stamp=bench.stamp(), grip=order(), plan=PLAN)
+    reply = bench.release()
+    (record,) = bench.journal.unsent_records(10, 2**20)
+    assert (record.pick.hardness_n, record.pick.order, record.pick.result) == (9.5, order(), reply.result)
+    assert Pick.FromString(reply.plan).hardness_n == 9.5
 
 
-def test_a_void_grip_closes_a_lost_pick_and_leaves_a_real_one_alone(bench):
-    bench.grip("real")
-    moves = len(bench.rig.wire)
-    real, lost = (
-        bench.loop.run_until_complete(bench.gateway.handle(void_grip(name))) for name in ("real", "lost")
+def test_an_expired_plan_is_refused_but_a_repeat_of_its_grip_is_answered(bench):
+    assert (
+        outcome(bench.send(pick_id="old", stamp=bench.stamp(), grip=order(), plan_left_s=-1))
+        == "plan_expired"
     )
-    assert (outcome(real), lost.result.state, len(bench.rig.wire)) == (
-        "holding",
-        pb.PICK_STATE_REFUSED,
-        moves,
-    )
+    command = {"pick_id": "p", "stamp": bench.stamp(), "grip": order()}
+    assert [outcome(bench.send(**command, plan_left_s=left_s)) for left_s in (1, -1)] == ["holding"] * 2
+
+
+@pytest.mark.parametrize("local", [False, True])
+def test_a_grip_that_arrives_after_its_release_never_runs(bench, local):
+    late = bench.stamp()
+    released = bench.send(local=local, pick_id="p", stamp=bench.stamp(), release=SIGNAL, plan=PLAN)
+    assert outcome(released) == outcome(bench.grip("p", late)) == "refused interrupted"
+    assert bench.rig.wire == []
+
+
+def test_a_lapsed_lease_still_releases_and_its_alarm_is_on_the_record(bench):
+    bench.grip()
+    bench.wait(61)
+    assert outcome(bench.send(pick_id="p", stamp=bench.stamp(), release=SIGNAL)) == "picked no_lease"
+
+
+def test_a_gripper_that_does_not_answer_is_a_fault_until_it_does(bench):
+    faults = []
+    for bench.rig.fault in ("silent", None):
+        bench.wait(1)
+        faults.append((bench.gateway.status().fault, bench.gateway.status().alarm))
+    assert faults == [("no answer", "no answer"), ("", "")]

@@ -11,8 +11,8 @@ from softgrip.db import open_database, reading
 from softgrip.db.schema import picks
 from softgrip.outcomes import reason_name, reason_of, state_name, state_of
 from softgrip.v1.records_pb2 import ListPicksRequest
-from softgrip_picker.records import Records
 from softgrip_records.history import count_picks, list_picks
+from softgrip_records.records import Records
 from tests.picks import a_pick
 
 NOW = datetime.now(UTC)
@@ -101,7 +101,6 @@ def test_picks_of_every_earlier_revision_open_whole_and_are_listed(request, tmp_
         where = request.getfixturevalue("postgres").new_database(migrate=False)
         url = where.replace("postgresql:", "postgresql+psycopg:")
     old, pick, config = sa.create_engine(url), a_pick(), Config()
-    pick.crop, pick.order.crop = "", "blueberry"
     plan = MessageToDict(pick, preserving_proto_field_name=True)
     result = plan.pop("result")
     config.set_main_option("script_location", "softgrip.db:migrations")

@@ -5,8 +5,8 @@ import pytest
 from softgrip.errors import InputError
 from softgrip.v1 import records_pb2 as pb
 from softgrip_console.scores import score
-from softgrip_picker.records import Records
 from softgrip_records import inspections
+from softgrip_records.records import Records
 from tests.picks import a_pick
 
 

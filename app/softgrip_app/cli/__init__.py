@@ -9,6 +9,7 @@ import typer
 
 from softgrip.errors import InputError, SoftgripError, UnavailableError
 from softgrip_app.cli import (
+    at_the_robot,
     crops,
     fleet,
     gripper,
@@ -34,7 +35,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (picking.app, vision.app, serving.app, jobs.top, robots.top):
+for commands in (picking.app, vision.app, serving.app, at_the_robot.app, jobs.top, robots.top):
     app.add_typer(commands)
 app.add_typer(vision.detectors, name="vision")
 app.add_typer(vision.colours, name="colour")
@@ -61,7 +62,8 @@ def main(arguments: list[str] | None = None) -> None:
     except SoftgripError as error:
         _fail(str(error), 1)
     except ModuleNotFoundError as error:
-        extra = _EXTRAS.get(error.name or "", "server")
+        on_board = any(word.startswith("--fleet") for word in arguments or sys.argv)
+        extra = _EXTRAS.get(error.name or "", "robot" if on_board else "server")
         _fail(f"this command needs {error.name}: install softgrip with its '{extra}' extra", 2)
     except OSError as error:
         if error.filename is None:

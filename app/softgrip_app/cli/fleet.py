@@ -6,6 +6,10 @@ import typer
 
 from softgrip import Client
 from softgrip.errors import SoftgripError
+from softgrip.rpc.channel import calling, open_channel
+from softgrip.settings import load_settings
+from softgrip.v1.fleet_pb2 import ConfigurePermitRequest
+from softgrip.v1.fleet_pb2_grpc import FleetServiceStub
 from softgrip.v1.vision_pb2 import Frame
 from softgrip_app import tables
 from softgrip_app.cli.output import Json, Report, show
@@ -25,7 +29,7 @@ def stop(
     wait_s: float = 5.0,
     as_json: Json = False,
 ) -> None:
-    """Stop robots. Exits 1 if one has not confirmed; a stop of all is repeated until it does."""
+    """Stop robots. Exits 1 if one has not confirmed; its stop is repeated until it does."""
     stopped: list[str] = []
     unconfirmed: list[str] = []
     for robot_id in robots or []:
@@ -51,6 +55,25 @@ def reset(robots: list[str], picker: Picker = None, as_json: Json = False) -> No
         with Client(robot_id, picker) as robot:
             robot.reset(robot.status().stop_id)
     show({"reset": robots}, as_json, f"Reset: {', '.join(robots)}.")
+
+
+@app.command()
+def permit(
+    minutes: Annotated[float | None, typer.Argument(help="Default: only show it.")] = None,
+    picker: Picker = None,
+    as_json: Json = False,
+) -> None:
+    """How long an on-board robot goes on picking out of contact, and so how late a stop can reach it."""
+    settings = load_settings()
+    address = picker or settings.picker_address
+    request = ConfigurePermitRequest(duration_s=None if minutes is None else 60 * minutes)
+    with open_channel(address, settings) as channel, calling(f"the picker at {address}"):
+        duration_s = FleetServiceStub(channel).ConfigurePermit(request, timeout=10).duration_s
+    show(
+        {"permit_s": duration_s},
+        as_json,
+        f"A permit lasts {duration_s / 60:g} min from a robot's last contact.",
+    )
 
 
 @app.command()

@@ -28,6 +28,12 @@ Address = Annotated[str, typer.Option(help="As the holder will reach it.", metav
 def add(
     name: str,
     role: Role = "robot",
+    fleet: Annotated[
+        str,
+        typer.Option(
+            help="For a robot that picks on board: a picker, as it will reach it.", metavar="HOST:PORT"
+        ),
+    ] = "",
     picker: Address = "",
     relaxation: Address = "",
     tuner: Address = "",
@@ -40,6 +46,8 @@ def add(
     settings, link = load_settings(), urlsplit(redis)
     if redis and (role != "robot" or not link.hostname or link.scheme not in ("redis", "rediss")):
         raise InputError("--redis is for robots, and looks like rediss://HOST:PORT")
+    if fleet and (role != "robot" or picker or relaxation or redis):
+        raise InputError("--fleet is for a robot that picks on board, which needs no other address")
     if link.scheme == "redis" and not is_loopback(link.hostname or ""):
         raise InputError("a robot's Redis password must travel over TLS: use rediss://")
     if out and (out.exists() or not out.parent.is_dir()):
@@ -52,6 +60,7 @@ def add(
         "token": issued.token,
         "ca_pem": settings.trusted_pem,
         "tls_name": settings.tls_name,
+        "fleet_address": fleet,
         "picker_address": picker,
         "relaxation_address": relaxation,
         "tuner_address": tuner,

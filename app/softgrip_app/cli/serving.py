@@ -1,30 +1,23 @@
-"""`softgrip serve` and `softgrip gateway`, and the commands for a person at the robot."""
+"""`softgrip serve` and `softgrip gateway`."""
 
 import asyncio
 import logging
 from typing import Annotated
 
 import typer
-from google.protobuf.json_format import MessageToDict
 
-from softgrip.errors import RefusedError
-from softgrip.rpc.channel import calling, open_channel
-from softgrip.settings import LOOPBACK, PORTS, Settings, load_settings, reveal
-from softgrip.v1.command_pb2 import Command, GatewayStatus, Signal
-from softgrip.v1.gateway_pb2 import OverrideRequest
-from softgrip.v1.gateway_pb2_grpc import GatewayServiceStub
-from softgrip_app.cli.output import Json, show
+from softgrip.errors import InputError
+from softgrip.settings import LOOPBACK, Settings, load_settings, reveal
 from softgrip_app.cli.picking import Redis, Robot
+from softgrip_app.process import Listen
 
 app = typer.Typer()
 
 Port = Annotated[int | None, typer.Option(min=0, max=65535, help="For gRPC; 0 takes any free one.")]
 HttpPort = Annotated[int | None, typer.Option(min=0, max=65535, help="For Prometheus metrics.")]
-Gripper = Annotated[str, typer.Option(metavar="URL")]
-Address = Annotated[str, typer.Option("--gateway", metavar="HOST:PORT")]
-
-_GATEWAY = f"{LOOPBACK}:{PORTS['gateway']}"
-_AT_THE_ROBOT = "At the robot, without a network"
+Gripper = Annotated[
+    str, typer.Option(metavar="URL", help="Such as rg2-ft://HOST:502, or sim:rg2-ft to simulate.")
+]
 
 
 @app.command()
@@ -46,11 +39,19 @@ def serve(
     ] = None,
     robot_id: Robot = None,
     gripper: Gripper = "sim:rg2-ft",
+    fleet: Annotated[
+        str | None, typer.Option(help="Pick on board, for the fleet with this picker.", metavar="HOST:PORT")
+    ] = None,
 ) -> None:
     """Serve one service, or all of them with the console. All without Redis include a robot's gateway."""
     from softgrip_app import daemons
 
-    settings, listen = _start_logging(), daemons.Listen(host, port, http_port, metrics_port)
+    settings, listen = _start_logging(), Listen(host, port, http_port, metrics_port)
+    if fleet and (service or redis or broker):
+        raise InputError("--fleet runs one whole robot; it takes no service, --redis or --broker")
+    if not service and (fleet := fleet or settings.fleet_address):
+        asyncio.run(daemons.serve_on_board(settings, listen, fleet, robot_id or settings.robot, gripper))
+        return
     asyncio.run(
         daemons.serve(
             settings,
@@ -66,66 +67,24 @@ def serve(
 
 @app.command()
 def gateway(
+    gripper: Gripper,
     robot_id: Robot = None,
-    gripper: Gripper = "sim:rg2-ft",
     redis: Redis = None,
     port: Port = None,
     http_port: HttpPort = None,
 ) -> None:
-    """Drive one robot's gripper. Its own port is always on loopback."""
+    """Drive a thin robot's gripper. Its own port is always on loopback."""
     from softgrip_app import daemons
 
-    settings, listen = _start_logging(), daemons.Listen(LOOPBACK, port, http_port)
+    settings, listen = _start_logging(), Listen(LOOPBACK, port, http_port)
     asyncio.run(
-        daemons.gateway(
+        daemons.serve_gateway(
             settings, listen, redis or reveal(settings.redis_url), robot_id or settings.robot, gripper
         )
     )
 
 
-@app.command(rich_help_panel=_AT_THE_ROBOT)
-def status(address: Address = _GATEWAY, as_json: Json = False) -> None:
-    """Say how the gateway is."""
-    _show(_override(address, Command(status=Signal())), as_json)
-
-
-@app.command(rich_help_panel=_AT_THE_ROBOT)
-def stop(address: Address = _GATEWAY, as_json: Json = False) -> None:
-    """Halt the fingers, and refuse grips until `softgrip reset`."""
-    _show(_override(address, Command(stop=Signal())), as_json)
-
-
-@app.command(rich_help_panel=_AT_THE_ROBOT)
-def reset(address: Address = _GATEWAY, as_json: Json = False) -> None:
-    """Clear a stop."""
-    stop_id = _override(address, Command(status=Signal())).stop_id
-    _show(_override(address, Command(reset_stop_id=stop_id)), as_json)
-
-
-@app.command(rich_help_panel=_AT_THE_ROBOT)
-def release(address: Address = _GATEWAY, as_json: Json = False) -> None:
-    """Let go of the fruit, even while stopped."""
-    _show(_override(address, Command(release=Signal())), as_json)
-
-
-def _override(address: str, command: Command) -> GatewayStatus:
-    with open_channel(address) as channel, calling(f"the gateway at {address}"):
-        reply = GatewayServiceStub(channel).Override(OverrideRequest(command=command), timeout=20).reply
-    if reply.refusal:
-        raise RefusedError(reply.detail)
-    return reply.status
-
-
-def _show(state: GatewayStatus, as_json: bool) -> None:
-    result = MessageToDict(state, always_print_fields_with_no_presence=True, preserving_proto_field_name=True)
-    fingers = (
-        f"pick {state.active_pick_id} is not released" if state.active_pick_id else "the fingers are free"
-    )
-    alarm = [f"Alarm: {state.alarm}"] if state.alarm else []
-    show(result, as_json, f"{'Stopped' if state.stopped else 'Running'}; {fingers}.", *alarm)
-
-
 def _start_logging() -> Settings:
-    for package in ("softgrip", "softgrip_app", "softgrip_gateway", "softgrip_picker", "softgrip_relaxation"):
-        logging.getLogger(package).setLevel(logging.INFO)
+    for part in ("", "_app", "_gateway", "_picker", "_records", "_relaxation"):
+        logging.getLogger(f"softgrip{part}").setLevel(logging.INFO)
     return load_settings()

@@ -3,7 +3,7 @@
 from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import APIRouter, Depends, FastAPI
+from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, RedirectResponse, Response
 from fastapi.security import HTTPBearer
@@ -59,6 +59,10 @@ def _pages(probes: Probes | None) -> APIRouter:
     router.get(API)(lambda: RedirectResponse(DESCRIPTION))
     if probes:
         router.get("/metrics")(lambda: Response(generate_latest(), media_type=CONTENT_TYPE_LATEST))
-        router.get("/live")(lambda: Response(status_code=200 if probes.live else 503))
-        router.get("/ready")(lambda: Response(status_code=200 if probes.live and probes.ready else 503))
+
+        def probe(request: Request) -> Response:
+            return Response(status_code=200 if probes.passes(request.url.path) else 503)
+
+        for path in probes.PATHS:
+            router.get(path)(probe)
     return router

@@ -33,9 +33,10 @@ def explain(pick: Pick) -> list[Step]:
                 "The force at which fruit of this size is predicted to burst.",
             )
         )
-    if pick.HasField("order"):
-        steps.append(Step("limit", pick.result.limit_n or window.limit_n, "N", _limit(pick)))
-        steps.append(Step("hold_min", window.hold_min_n, "N", _hold_min(pick)))
+    if not pick.HasField("basis"):
+        return steps
+    steps.append(Step("limit", pick.result.limit_n or window.limit_n, "N", _limit(pick)))
+    steps.append(Step("hold_min", window.hold_min_n, "N", _hold_min(pick)))
     if window.target_n:
         steps.append(Step("target", window.target_n, "N", _target(pick)))
         steps.append(Step("setting", window.setting_n, "N", _setting(pick)))
@@ -48,9 +49,7 @@ def _limit(pick: Pick) -> str:
     if basis.HasField("hardness_limit_n"):
         bounds["the hardness model's safe force"] = basis.hardness_limit_n
     (least, _), *others = sorted(bounds.items(), key=lambda bound: bound[1])
-    planned = "The least of the hardness model's safe force and the crop's and robot's ceilings."
-    if pick.HasField("basis"):
-        planned = f"Set by {least}, and within {' and '.join(f'{name} ({n:.3g} N)' for name, n in others)}."
+    planned = f"Set by {least}, and within {' and '.join(f'{name} ({n:.3g} N)' for name, n in others)}."
     if not result.HasField("limit_n"):
         return planned
     return (
@@ -61,8 +60,6 @@ def _limit(pick: Pick) -> str:
 
 def _hold_min(pick: Pick) -> str:
     basis = pick.basis
-    if not pick.HasField("basis"):
-        return "What friction needs to detach and carry it, with a margin."
     return (
         f"Detaching and carrying it takes {basis.load_n:.2f} N. Two fingers bear that with a friction of "
         f"{basis.friction:g}, and {100 * (basis.slip_margin - 1):.0f} % is added against slip."
@@ -71,8 +68,8 @@ def _hold_min(pick: Pick) -> str:
 
 def _target(pick: Pick) -> str:
     if pick.policy == POLICY_FIRM:
-        return "Firm: as high as the limit allows, given the gripper's tolerance."
-    if pick.HasField("basis") and not pick.basis.gripper.has_force_sensor:
+        return "Firm: as high as the limit allows, given the gripper's tolerance and overshoot."
+    if not pick.basis.gripper.has_force_sensor:
         return "Gentle: the least that still holds if this gripper, which has no sensor, is at its weakest."
     until = f"for the whole {pick.order.hold_s:g} s" if pick.order.fixed_width else "until the next squeeze"
     return f"Gentle: just enough to keep holding {until}, while the fruit relaxes."
@@ -80,8 +77,6 @@ def _target(pick: Pick) -> str:
 
 def _setting(pick: Pick) -> str:
     gripper, window = pick.basis.gripper, pick.order.window
-    if not pick.HasField("basis"):
-        return "The target or the gripper's weakest setting, whichever is higher."
     origin = "The target itself."
     if window.setting_n > window.target_n:
         origin = f"The {gripper.name} has no weaker setting"

@@ -1,29 +1,32 @@
 """Answers commands for one robot."""
 
 import asyncio
-import logging
-from collections.abc import Callable
-from typing import Any
+from collections import deque
 
 import grpc
 
 from softgrip.grippers import Gripper, GripperError
-from softgrip.outcomes import Refusal, state_name
+from softgrip.loops import run_together
+from softgrip.names import is_name
+from softgrip.outcomes import PLAN_EXPIRED, Refusal
 from softgrip.v1 import command_pb2 as pb
 from softgrip.v1 import common_pb2 as why
+from softgrip.v1.picker_pb2 import Pick
 from softgrip_gateway.guard import Guard
 from softgrip_gateway.hold import Hold
-from softgrip_gateway.journal import Journal
+from softgrip_gateway.journal import MAX_UNSENT, Journal
+from softgrip_gateway.permit import Permit
+from softgrip_gateway.picks import Observer, Picks
 
-log = logging.getLogger(__name__)
-
-MAX_SPOOLED = 10_000  # about 2,500 picks
-
-# Told of each change in a pick. The simulator's arm listens here.
-Observer = Callable[[pb.GripOrder, pb.PickState.ValueType], None]
+_CHECK_S = 0.5
+_NO_WORD = Refusal(why.REASON_NO_LEASE, "holding a fruit, with no word from the robot's program")
+_PLAN_USED = Refusal(why.REASON_PLAN_USED, "a plan is gripped once; plan again")
+_NO_PERMIT = Refusal(why.REASON_NO_PERMIT, "the robot has been out of contact with its fleet for too long")
 
 
 class Gateway:
+    """Owns one gripper, with its guard and its journal. It does not know who sends its commands."""
+
     def __init__(
         self,
         robot_id: str,
@@ -33,25 +36,25 @@ class Gateway:
         ceiling_n: float,
         relaxation: grpc.aio.Channel | None = None,
         observer: Observer | None = None,
+        permit: Permit | None = None,
     ) -> None:
-        self.robot_id, self.journal = robot_id, journal
-        self.news = asyncio.Event()  # set when the journal's spool changes
-        self._gripper, self._relaxation, self._observer = gripper, relaxation, observer
+        """With a `permit`, it begins no grip once that has run out."""
+        self.robot_id, self.journal, self._permit = robot_id, journal, permit
+        self._gripper, self._relaxation, self._gripper_fault = gripper, relaxation, ""
         self._clock = asyncio.get_running_loop().time
         self._started_s = self._clock()
-        epoch, stopped, stop_id = journal.latch()
-        self._guard = Guard(gripper.profile, ceiling_n, epoch + 1, stopped, stop_id)
+        state = journal.state
+        self._guard = Guard(gripper.profile, ceiling_n, state.epoch + 1, state.stopped, state.stop_id)
         self._save_latch()
-        self._holds: asyncio.Queue[Hold] = asyncio.Queue()
-        self._hold: Hold | None = None
-        self._last_release = pb.Command()
-        if entry := journal.active():
-            self._begin(entry.command).resume(entry.result, entry.zero_n)
+        if journal.fault:  # a stop may have gone unwritten
+            self._guard.stopped = True
+            self._save_latch()
+        self._picks = Picks(gripper, self._guard, journal, observer)
+        self._stop_keys: deque[str] = deque(maxlen=100)
 
     async def run(self) -> None:
-        """Run each pick's hold loop in turn. Cancelling leaves the fingers where they are."""
-        while True:
-            await (await self._holds.get()).run(self._relaxation)
+        """Until cancelled, which leaves the fingers where they are."""
+        await run_together(self._picks.run(self._relaxation), self._keep_checked())
 
     async def handle(self, command: pb.Command, *, local: bool = False) -> pb.Reply:
         """Each command is judged before the first await, so in order; none waits for another."""
@@ -59,19 +62,17 @@ class Gateway:
         match action := command.WhichOneof("action"):
             case "status":
                 return self._reply()
+            case "find":
+                return self._find(command.pick_id)
             case "stop":
-                return await self._stop()
+                refusal = await self._stop(command.stop_key)
             case "reset_stop_id":
-                refusal = guard.reset(command.reset_stop_id)
+                refusal = self._journal_fault() or guard.reset(command.reset_stop_id)
                 self._save_latch()
             case "release":
                 return await self._release(command, local)
-            case "grip" if not local and 0 < len(command.pick_id) <= 64:
+            case "grip" if not local and is_name(command.pick_id):
                 return await self._grip(command)
-            case "stored" if not local:
-                self.journal.forget_events(command.stored.events)
-                self.news.set()
-                refusal = None
             case "acquire_s" if not local:
                 refusal = guard.acquire(command.acquire_s, now_s)
                 self._save_latch()
@@ -82,106 +83,122 @@ class Gateway:
         return self._reply(refusal)
 
     def status(self) -> pb.GatewayStatus:
-        guard, hold, now_s = self._guard, self._hold, self._now_s()
+        guard, hold = self._guard, self._hold
+        faults = [fault for fault in (self._gripper_fault, self.journal.fault) if fault]
         alarm = hold.alarm if hold else ""
-        if hold and not alarm and now_s >= guard.lease_expires_s:
-            alarm = "holding a fruit, with no word from the robot's program"
         return pb.GatewayStatus(
-            time_s=now_s,
+            time_s=self._now_s(),
             epoch=guard.epoch,
             lease_expires_s=guard.lease_expires_s,
             stopped=guard.stopped,
             stop_id=guard.stop_id,
             active_pick_id=hold.command.pick_id if hold else "",
-            alarm=alarm,
+            alarm="; ".join(filter(None, [alarm, *(fault for fault in faults if fault not in alarm)])),
+            fault="; ".join(faults),
             gripper=guard.profile,
             ceiling_n=guard.ceiling_n,
-            spooled=self.journal.spooled(),
+            spooled=self.journal.unsent,
+            permit_s=self._permit.left_s if self._permit else None,
         )
 
+    async def check_gripper(self) -> None:
+        try:
+            await self._gripper.read()
+            self._gripper_fault = ""
+        except GripperError as error:
+            self._gripper_fault = str(error)
+
+    @property
+    def _hold(self) -> Hold | None:
+        return self._picks.hold
+
+    async def _keep_checked(self) -> None:
+        while True:
+            await asyncio.sleep(_CHECK_S)
+            if self._gripper_fault or not self._hold:  # a hold reads it anyway
+                await self.check_gripper()
+            if self._hold and self._now_s() >= self._guard.lease_expires_s:
+                self._hold.raise_alarm(_NO_WORD)
+            if self.journal.fault:
+                self.journal.save()
+
     async def _grip(self, command: pb.Command) -> pb.Reply:
-        if (seen := self.journal.find(command.pick_id)) and seen.first_reply:
-            return seen.first_reply
-        refusal = None
-        if not seen and not self._holding(command.pick_id):
-            if self.journal.spooled() >= MAX_SPOOLED:  # the one refusal that is not spooled itself
-                full = Refusal(why.REASON_SPOOL_FULL, "the database has not taken this robot's events")
-                return self._reply(full, full.result())
-            refusal = self._guard.admit(command.stamp, self._now_s())
-            refusal = refusal or self._guard.check_order(command.grip)
-            if not refusal and self._hold:
-                refusal = Refusal(why.REASON_BUSY, f"release {self._hold.command.pick_id} first")
-            if refusal:
-                self._record(command, refusal.result(), None, active=False)
-            else:
-                if self._observer:
-                    self._observer(command.grip, pb.PICK_STATE_GRIPPING)
-                # The first move only makes room, so it need not wait for the disk. A crash before
-                # the pick is written there voids the lease, and with it any repeat of this command.
-                await self._begin(command).tick()
-        reply = self._reply(refusal, await self._settled(command.pick_id))
-        self.journal.save_first_reply(command.pick_id, reply)
-        return reply
+        pick, stamp, refusal = self._planned(command), command.stamp, None
+        if seen := self._picks.find(command.pick_id):
+            repeat = seen.stamp and (seen.stamp.epoch, seen.stamp.sequence) == (stamp.epoch, stamp.sequence)
+            if not repeat and seen.pick.result.state != pb.PICK_STATE_REFUSED:
+                return self._reply(_PLAN_USED)
+        elif pick.result.state > pb.PICK_STATE_PLANNED:  # by a journal that this one has replaced
+            return self._reply(_PLAN_USED)
+        elif self.journal.unsent >= MAX_UNSENT:  # the one refusal that is not recorded itself
+            full = Refusal(why.REASON_SPOOL_FULL, "the database has not taken this robot's records")
+            return self._reply(full, full.result())
+        elif refusal := self._objection(command):
+            self._picks.end(pick, refusal.result(), stamp)
+        else:
+            await self._picks.grip(pick, stamp)
+        return self._reply(refusal, await self._picks.first_result(command.pick_id))
+
+    def _objection(self, command: pb.Command) -> Refusal | None:
+        return (
+            (None if command.plan_left_s >= 0 else PLAN_EXPIRED)
+            or self._guard.admit(command.stamp, self._now_s())
+            or self._guard.check_order(command.grip)
+            or (_NO_PERMIT if self._permit and not self._permit.left_s else None)
+            or self._journal_fault()
+            or self._picks.busy
+        )
 
     async def _release(self, command: pb.Command, local: bool) -> pb.Reply:
-        if local and not self._hold:
-            return self._reply()
-        pick_id = self._hold.command.pick_id if local and self._hold else command.pick_id
-        hold, last = self._holding(pick_id), self._last_release
-        if not hold and not self.journal.find(pick_id):
-            return self._reply(Refusal(why.REASON_UNKNOWN_PICK, "that pick was never gripped"))
-        if local or (last.pick_id, last.stamp) != (pick_id, command.stamp):
+        pick_id = command.pick_id or (self._hold.command.pick_id if local and self._hold else "")
+        if local and not pick_id:
+            return self._reply(await self._picks.open())
+        hold, known, refusal = self._picks.holding(pick_id), self._picks.find(pick_id), None
+        if not known and not (command.plan and is_name(pick_id)):
+            return self._find(pick_id)
+        if hold or not known:  # otherwise it is over, and the answer is only its record
             if not local and (refusal := self._guard.admit(command.stamp, self._now_s(), opening=True)):
                 return self._reply(refusal)
-            self._last_release = command
-            if hold and (refusal := await hold.release()):
-                return self._reply(refusal, hold.result)
-        result = await self._settled(pick_id)
-        if hold and not hold.controller.opened:
-            return self._reply(Refusal(why.REASON_GRIPPER_FAULT, hold.alarm), result)
-        return self._reply(None, result)
+            refusal = await (hold.release() if hold else self._picks.release_unknown(self._planned(command)))
+        return self._reply(refusal) if refusal else self._find(pick_id)
 
-    async def _stop(self) -> pb.Reply:
+    async def _stop(self, key: str) -> Refusal | None:
+        if key and key in self._stop_keys:
+            return None
+        self._stop_keys.append(key)
         self._guard.stop()
-        refusal = None
+        hold = self._hold
+        halting = asyncio.create_task(self._gripper.halt() if not hold or hold.freeze() else asyncio.sleep(0))
+        asyncio.get_running_loop().call_soon(
+            self._save_latch
+        )  # after the halt has set out, before it is back
         try:
-            if not self._hold or self._hold.freeze():
-                await self._gripper.halt()
+            await halting
         except GripperError as error:
-            refusal = Refusal(why.REASON_GRIPPER_FAULT, f"latched, but could not halt: {error}")
-        self._save_latch()
-        return self._reply(refusal)
+            if hold:  # otherwise nothing was moving
+                return Refusal(why.REASON_GRIPPER_FAULT, f"latched, but could not halt: {error}")
+        return None
 
-    def _begin(self, command: pb.Command) -> Hold:
-        self._hold = Hold(command, self._gripper, self._guard, self._report)
-        self._holds.put_nowait(self._hold)
-        return self._hold
+    def _find(self, pick_id: str) -> pb.Reply:
+        if not (entry := self._picks.find(pick_id)):
+            if self.journal.lost:
+                return self._reply(Refusal(why.REASON_JOURNAL_FAULT, "the journal may have lost that pick"))
+            return self._reply(Refusal(why.REASON_UNKNOWN_PICK, "that pick was never gripped"))
+        reply, plan = self._reply(None, entry.pick.result), Pick()
+        plan.CopyFrom(entry.pick)
+        plan.ClearField("result")
+        reply.plan = plan.SerializeToString()
+        return reply
 
-    def _holding(self, pick_id: str) -> Hold | None:
-        return self._hold if self._hold and self._hold.command.pick_id == pick_id else None
+    def _planned(self, command: pb.Command) -> Pick:
+        pick = Pick.FromString(command.plan)
+        pick.pick_id, pick.robot_id = command.pick_id, self.robot_id
+        if command.HasField("grip"):
+            pick.order.CopyFrom(command.grip)
+        return pick
 
-    async def _settled(self, pick_id: str) -> pb.PickResult:
-        if hold := self._holding(pick_id):
-            await hold.settled()
-            return hold.controller.result
-        entry = self.journal.find(pick_id)
-        assert entry is not None
-        return entry.result
-
-    def _report(self) -> None:
-        assert self._hold is not None
-        command, controller = self._hold.command, self._hold.controller
-        self._record(command, controller.result, controller.checkpoint(), active=not controller.opened)
-        if self._observer and controller.result.state != pb.PICK_STATE_GRIPPING:
-            self._observer(command.grip, controller.result.state)
-        if controller.opened:
-            self._hold = None
-
-    def _record(self, command: pb.Command, result: pb.PickResult, zero_n: Any, *, active: bool) -> None:
-        log.info("pick %s: %s %s", command.pick_id, state_name(result.state), result.detail)
-        event = pb.Event(robot_id=self.robot_id, pick_id=command.pick_id, result=result, kind=_kind(result))
-        self.journal.save(command, event, zero_n, active=active)
-        self.news.set()
+    def _journal_fault(self) -> Refusal | None:
+        return Refusal(why.REASON_JOURNAL_FAULT, self.journal.fault) if self.journal.fault else None
 
     def _reply(self, refusal: Refusal | None = None, result: pb.PickResult | None = None) -> pb.Reply:
         reply = pb.Reply(status=self.status(), result=result)
@@ -194,9 +211,3 @@ class Gateway:
 
     def _now_s(self) -> float:
         return self._clock() - self._started_s
-
-
-def _kind(result: pb.PickResult) -> pb.EventKind.ValueType:
-    if result.state == pb.PICK_STATE_GRIPPING:
-        return pb.EVENT_KIND_APPLIED if result.HasField("applied_s") else pb.EVENT_KIND_ACCEPTED
-    return pb.EVENT_KIND_HOLDING if result.state == pb.PICK_STATE_HOLDING else pb.EVENT_KIND_ENDED

@@ -2,6 +2,7 @@
 
 import grpc
 
+from softgrip.errors import NotFoundError
 from softgrip.v1 import gateway_pb2_grpc
 from softgrip.v1.gateway_pb2 import OverrideRequest, OverrideResponse
 from softgrip_gateway.gateway import Gateway
@@ -17,4 +18,6 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServiceServicer):
         gateway_pb2_grpc.add_GatewayServiceServicer_to_server(self, server)
 
     async def Override(self, request: OverrideRequest, context: object) -> OverrideResponse:
+        if request.robot_id not in ("", self.gateway.robot_id):
+            raise NotFoundError(f"this is the gateway of {self.gateway.robot_id}")
         return OverrideResponse(reply=await self.gateway.handle(request.command, local=True))

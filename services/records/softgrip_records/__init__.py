@@ -1,1 +1,1 @@
-"""The records of picks and inspections."""
+"""What the cluster keeps of its robots: their picks, inspections, stops and permits."""

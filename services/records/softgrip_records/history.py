@@ -69,7 +69,7 @@ def summarise(row: Any) -> pb.PickSummary:
     summary = pb.PickSummary(
         pick_id=row.pick_id,
         robot_id=row.robot_id,
-        crop=plan.get("crop") or order.get("crop"),
+        crop=plan.get("crop"),
         state=result.get("state"),
         reason=result.get("reason"),
         detail=result.get("detail"),

@@ -1,7 +1,7 @@
 """The records' gRPC face."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -9,9 +9,12 @@ import grpc
 import sqlalchemy as sa
 
 from softgrip.auth.access import caller, require_own
+from softgrip.models.frame_store import FrameStore
+from softgrip.names import require_name
 from softgrip.v1 import records_pb2 as pb
 from softgrip.v1 import records_pb2_grpc
 from softgrip_records import history, inspections
+from softgrip_records.records import Records
 
 T = TypeVar("T")
 
@@ -19,10 +22,14 @@ T = TypeVar("T")
 class RecordServicer(records_pb2_grpc.RecordServiceServicer):
     full_name = "softgrip.v1.RecordService"
 
-    def __init__(self, engine: sa.Engine) -> None:
-        self._engine = engine
+    def __init__(
+        self, engine: sa.Engine, frames: FrameStore, heard: Callable[[str], Awaitable[None]]
+    ) -> None:
+        """`heard` is told of each robot that uploads."""
+        self._engine, self._records, self._frames, self._heard = engine, Records(engine), frames, heard
         # Few and its own, so that readers never use up the threads or connections that grips need.
         self._threads = ThreadPoolExecutor(3, thread_name_prefix="records")
+        self._upload_threads = ThreadPoolExecutor(3, thread_name_prefix="uploads")
 
     def add_to(self, server: grpc.aio.Server) -> None:
         records_pb2_grpc.add_RecordServiceServicer_to_server(self, server)
@@ -52,6 +59,16 @@ class RecordServicer(records_pb2_grpc.RecordServiceServicer):
         self, request: pb.ScoreInspectionsRequest, context: object
     ) -> pb.ScoreInspectionsResponse:
         return pb.ScoreInspectionsResponse(groups=await self._run(lambda: inspections.sums(self._engine)))
+
+    async def UploadPicks(self, request: pb.UploadPicksRequest, context: object) -> pb.UploadPicksResponse:
+        require_name("journal_id", request.journal_id)
+        await self._heard(require_own(require_name("robot_id", request.robot_id)))
+        stored_through = await asyncio.wrap_future(self._upload_threads.submit(self._records.store, request))
+        return pb.UploadPicksResponse(stored_through=stored_through)
+
+    async def UploadFrame(self, request: pb.UploadFrameRequest, context: object) -> pb.UploadFrameResponse:
+        await asyncio.to_thread(self._frames.put, require_name("frame_id", request.frame_id), request.image)
+        return pb.UploadFrameResponse()
 
     async def _run(self, query: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self._threads.submit(query))

@@ -31,6 +31,12 @@ ROLES: dict[str, set[str]] = {
     "RecordService/ListInspections": _OPERATOR | _TRAINER,
     "RecordService/ScoreInspections": _OPERATOR | _TRAINER,
     "RecordService/AddInspections": _TRAINER,  # models learn from them
+    "RecordService/UploadPicks": _ROBOT,
+    "RecordService/UploadFrame": _ROBOT,
+    "FleetService/Attach": _ROBOT,
+    "FleetService/ListInUse": _ROBOT,
+    "FleetService/DownloadVersion": _ROBOT,
+    "FleetService/ConfigurePermit": _OPERATOR,
     "VisionService/Measure": _ANYONE,
     "HardnessService/Predict": _ANYONE,
     "RelaxationService/Forecast": _ANYONE,

@@ -13,6 +13,7 @@ from softgrip.auth.access import Caller, Role
 from softgrip.db import reading
 from softgrip.db.schema import credentials, robots
 from softgrip.errors import InputError
+from softgrip.link.redis_streams import RedisLink
 from softgrip.loops import WarnOnce
 from softgrip.names import require_name
 
@@ -82,6 +83,15 @@ class Credentials:
             await asyncio.sleep(REFRESH_S)
             with outage.tolerated():
                 await asyncio.to_thread(self.refresh)
+
+    async def admit_robots(self, link: RedisLink) -> None:
+        """Keep Redis's users in step, also after Redis has lost them. Runs until cancelled."""
+        outage = WarnOnce(log, "robots' Redis users are not up to date: %s")
+        while True:
+            robots = {h.redis_user: (h.name, h.redis_sha256) for h in self.holders if h.role == "robot"}
+            with outage.tolerated():
+                await link.admit(robots)
+            await asyncio.sleep(0.5)
 
 
 def _sha256(secret: str) -> str:

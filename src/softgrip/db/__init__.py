@@ -14,7 +14,8 @@ from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 from sqlalchemy.dialects import postgresql, sqlite
 
-from softgrip.errors import InputError, SoftgripError, UnavailableError
+from softgrip.durable import create_sqlite
+from softgrip.errors import DamagedError, InputError, SoftgripError, UnavailableError
 
 _MIGRATION_LOCK = 0x736F6674
 
@@ -30,8 +31,10 @@ def open_database(where: Path | str, *, migrate: bool = False) -> sa.Engine:
     @sa.event.listens_for(engine, "handle_error")
     def name_outages(context: Any) -> None:
         away = context.is_disconnect or isinstance(context.sqlalchemy_exception, sa.exc.OperationalError)
+        cause = str(context.original_exception).partition("\n")[0]
+        if isinstance(where, Path) and _is_damage(context.original_exception, where):
+            raise _damaged(where, cause)
         if away and not context.is_pre_ping:
-            cause = str(context.original_exception).partition("\n")[0]
             raise UnavailableError(f"cannot use the database {name}: {cause}")
 
     config = Config()
@@ -82,7 +85,12 @@ def as_utc(stored: datetime) -> datetime:
 
 
 def _sqlite(path: Path) -> sa.Engine:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        create_sqlite(path, "PRAGMA journal_mode = WAL")
+    except (OSError, sqlite3.Error) as error:
+        raise UnavailableError(f"cannot create the database {path}: {error}") from error
+    if not path.stat().st_size:  # SQLite would take it for a new one, and delete its write-ahead log
+        raise _damaged(path, "it is empty")
     engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), connect_args={"timeout": 30})
 
     @sa.event.listens_for(engine, "begin")
@@ -92,6 +100,20 @@ def _sqlite(path: Path) -> sa.Engine:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
 
     return engine
+
+
+def _is_damage(error: BaseException, path: Path) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or (
+        path.exists() and not path.stat().st_size
+    )
+
+
+def _damaged(path: Path, cause: str) -> DamagedError:
+    return DamagedError(
+        f"the database {path} is damaged: {cause}. End softgrip, and restore the file or move it aside "
+        "with its -wal and -shm files; robots send again the picks that they still hold"
+    )
 
 
 def _postgresql(text: str) -> sa.Engine:

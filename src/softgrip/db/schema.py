@@ -4,6 +4,8 @@ import sqlalchemy as sa
 
 metadata = sa.MetaData()
 
+_OPEN = sa.text("expires_at IS NOT NULL")
+
 picks = sa.Table(
     "picks",
     metadata,
@@ -12,10 +14,10 @@ picks = sa.Table(
     sa.Column("planned_at", sa.DateTime(timezone=True), nullable=False),
     sa.Column("state", sa.String(16), nullable=False),
     sa.Column("reason", sa.String(32)),
-    # The stamp of the one Grip that may use the plan.
-    sa.Column("epoch", sa.BigInteger),
-    sa.Column("sequence", sa.BigInteger),
-    sa.Column("claimed_at", sa.DateTime(timezone=True)),
+    # The journal's sequence number for this result; zero until a journal has reported the pick.
+    sa.Column("sequence", sa.BigInteger, nullable=False, server_default="0"),
+    # Set until a journal has said what became of the plan.
+    sa.Column("expires_at", sa.DateTime(timezone=True)),
     # softgrip.v1.Pick without its result, and softgrip.v1.PickResult, in protobuf's JSON form.
     sa.Column("plan", sa.JSON, nullable=False),
     sa.Column("result", sa.JSON, nullable=False),
@@ -24,6 +26,7 @@ picks = sa.Table(
     sa.Index("picks_by_robot", "robot_id", "planned_at", "pick_id", "state", "reason"),
     sa.Index("picks_by_state", "state", "planned_at", "pick_id", "robot_id", "reason"),
     sa.Index("picks_by_reason", "reason", "planned_at", "pick_id", "robot_id", "state"),
+    sa.Index("picks_by_expiry", "expires_at", sqlite_where=_OPEN, postgresql_where=_OPEN),
 )
 
 inspections = sa.Table(
@@ -54,14 +57,23 @@ contacts = sa.Table(
     metadata,
     sa.Column("robot_id", sa.String(64), primary_key=True),
     sa.Column("heard_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("permit_ends_at", sa.DateTime(timezone=True)),
 )
 
 robots = sa.Table(
     "robots",
     metadata,
     sa.Column("robot_id", sa.String(64), primary_key=True),
-    # A fleet-wide stop that this robot's gateway has yet to confirm.
-    sa.Column("stop_pending", sa.Boolean, nullable=False),
+    # Names a stop that this robot's gateway has yet to confirm.
+    sa.Column("stop_key", sa.String(64)),
+)
+
+# What an operator has set for the whole fleet.
+settings = sa.Table(
+    "settings",
+    metadata,
+    sa.Column("name", sa.String(64), primary_key=True),
+    sa.Column("value", sa.JSON, nullable=False),
 )
 
 jobs = sa.Table(
@@ -91,14 +103,14 @@ units = sa.Table(
     sa.Column("worker", sa.String(300)),
 )
 
-# Which events have been stored; what they said is in `picks`. A pick has one of each kind at most.
-events = sa.Table(
-    "events",
+# How much of each journal is stored. A backup restores this with the picks, so robots know what it lacks.
+journals = sa.Table(
+    "journals",
     metadata,
     sa.Column("robot_id", sa.String(64), primary_key=True),
-    sa.Column("pick_id", sa.String(64), primary_key=True),
-    sa.Column("kind", sa.Integer, primary_key=True, autoincrement=False),
-    sa.Column("stored_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("journal_id", sa.String(64), primary_key=True),
+    sa.Column("stored_through", sa.BigInteger, nullable=False),
+    sa.Column("drained_at", sa.DateTime(timezone=True)),  # when it last had nothing more to send
 )
 
 credentials = sa.Table(

@@ -10,12 +10,14 @@ from softgrip.errors import (
     ForbiddenError,
     InputError,
     NotFoundError,
+    OverloadedError,
     RefusedError,
     SoftgripError,
     UnauthenticatedError,
     UnavailableError,
 )
-from softgrip.rpc import MAX_MESSAGE_BYTES
+from softgrip.outcomes import REASON_NAMES, reason_of
+from softgrip.rpc import KEEPALIVE, MAX_MESSAGE_BYTES, REASON_TRAILER
 from softgrip.settings import Settings, reveal
 
 _OPTIONS: list[tuple[str, Any]] = [
@@ -24,11 +26,12 @@ _OPTIONS: list[tuple[str, Any]] = [
     ("grpc.initial_reconnect_backoff_ms", 200),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.enable_http_proxy", 0),
-    # Use every replica that a name resolves to, and notice one that has vanished without a word.
+    # Use every replica that a name resolves to.
     ("grpc.lb_policy_name", "round_robin"),
     ("grpc.dns_min_time_between_resolutions_ms", 2000),
-    ("grpc.keepalive_time_ms", 10_000),
-    ("grpc.keepalive_timeout_ms", 10_000),
+    # A connection for each channel, so that an upload never stands in front of a stop.
+    ("grpc.use_local_subchannel_pool", 1),
+    *KEEPALIVE,
 ]
 
 
@@ -68,7 +71,9 @@ def calling(peer: str) -> Iterator[None]:
             case grpc.StatusCode.INVALID_ARGUMENT:
                 raise InputError(details) from None
             case grpc.StatusCode.FAILED_PRECONDITION:
-                raise RefusedError(details) from None
+                trailers: Any = error.trailing_metadata() or ()
+                named = next((value for key, value in trailers if key == REASON_TRAILER), None)
+                raise RefusedError(details, reason_of(named if named in REASON_NAMES else None)) from None
             case grpc.StatusCode.NOT_FOUND:
                 raise NotFoundError(details) from None
             case grpc.StatusCode.UNAUTHENTICATED:
@@ -79,6 +84,8 @@ def calling(peer: str) -> Iterator[None]:
                 raise UnavailableError(f"{peer} is not what answers at its address, or is older") from None
             case grpc.StatusCode.DEADLINE_EXCEEDED:
                 raise UnavailableError(f"{peer} did not answer in time") from None
-            case grpc.StatusCode.UNAVAILABLE | grpc.StatusCode.RESOURCE_EXHAUSTED:
+            case grpc.StatusCode.RESOURCE_EXHAUSTED:
+                raise OverloadedError(f"{peer} cannot serve the call: {details}") from None
+            case grpc.StatusCode.UNAVAILABLE | grpc.StatusCode.CANCELLED:
                 raise UnavailableError(f"{peer} cannot serve the call: {details}") from None
         raise SoftgripError(f"{peer} failed: {details}") from None

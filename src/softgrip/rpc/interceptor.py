@@ -21,6 +21,8 @@ from softgrip.errors import (
     UnauthenticatedError,
     UnavailableError,
 )
+from softgrip.outcomes import reason_name
+from softgrip.rpc import REASON_TRAILER
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -110,7 +112,9 @@ async def _supervised(method: str, context: Context) -> AsyncIterator[None]:
             log.exception("%s failed", method)
         code = known or grpc.StatusCode.INTERNAL
         detail = str(error).encode(errors="replace")[:2500].decode(errors="ignore")  # a trailer holds 8 KiB
-        await context.abort(code, detail if known else "internal error; see the log")
+        reason = reason_name(error.reason) if isinstance(error, RefusedError) else None
+        trailers = ((REASON_TRAILER, reason),) if reason else ()
+        await context.abort(code, detail if known else "internal error; see the log", trailers)
     finally:
         _CALLS.labels(method, code.name).inc()
         _SECONDS.labels(method).observe(time.perf_counter() - started)

@@ -17,6 +17,10 @@ _STALLED_S = 20.0
 
 
 class Probes:
+    """Knows whether the process is live and ready, and answers for it as a WSGI application."""
+
+    PATHS = ("/live", "/livez", "/healthz", "/ready", "/readyz")
+
     def __init__(self, *, ready: bool = False) -> None:
         self.ready = ready
         self._beat_s = math.inf  # a process that never beats has no event loop to stall
@@ -29,11 +33,16 @@ class Probes:
     def live(self) -> bool:
         return time.monotonic() < self._beat_s + _STALLED_S
 
+    def passes(self, path: str) -> bool:
+        return self.live and (self.ready or not path.startswith("/ready"))
+
     def __call__(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
-        live = self.live
-        if (well := {"/live": live, "/ready": live and self.ready}.get(environ["PATH_INFO"])) is None:
+        if (path := environ["PATH_INFO"]) in ("/", "/metrics"):
             return self._metrics(environ, start_response)  # type: ignore[no-any-return]
-        start_response("200 OK" if well else "503 Service Unavailable", [])
+        if path not in self.PATHS:  # or a misspelt probe would always pass
+            start_response("404 Not Found", [])
+        else:
+            start_response("200 OK" if self.passes(path) else "503 Service Unavailable", [])
         return []
 
 

@@ -10,7 +10,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from softgrip.errors import InputError
-from softgrip.rpc import MAX_DEADLINE_S, MAX_MESSAGE_BYTES
+from softgrip.rpc import KEEPALIVE, MAX_DEADLINE_S, MAX_MESSAGE_BYTES
 from softgrip.rpc.interceptor import CallInterceptor, Identify
 from softgrip.settings import LOOPBACK, is_loopback
 
@@ -52,6 +52,7 @@ class Server:
                 ("grpc.max_connection_age_ms", 60_000),
                 ("grpc.max_connection_age_grace_ms", 24 * 3600_000),
                 ("grpc.http2.min_ping_interval_without_data_ms", 5000),  # under the clients' keepalive
+                *KEEPALIVE,
             ],
         )
         name = f"[{host}]" if ":" in host else host
@@ -82,4 +83,7 @@ class Server:
             yield
         finally:
             await status.enter_graceful_shutdown()
+            for service in services:
+                if end_streams := getattr(service, "end_streams", None):  # which no grace would see finish
+                    end_streams()
             await self._server.stop(grace_s)

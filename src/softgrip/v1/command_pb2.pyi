@@ -18,6 +18,11 @@ if sys.version_info >= (3, 11):
 else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
+if sys.version_info >= (3, 13):
+    from warnings import deprecated as _deprecated
+else:
+    from typing_extensions import deprecated as _deprecated
+
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class _PickState:
@@ -139,7 +144,7 @@ class _EventKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EventKind.V
     """The outcome is known."""
 
 class EventKind(_EventKind, metaclass=_EventKindEnumTypeWrapper):
-    """The steps of a pick that a gateway reports."""
+    """The steps of a pick in a journal of format 1."""
 
 EVENT_KIND_UNSPECIFIED: EventKind.ValueType  # 0
 EVENT_KIND_ACCEPTED: EventKind.ValueType  # 1
@@ -170,14 +175,27 @@ class Command(_message.Message):
     SURRENDER_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
     STORED_FIELD_NUMBER: _builtins.int
+    FIND_FIELD_NUMBER: _builtins.int
+    PLAN_FIELD_NUMBER: _builtins.int
+    PLAN_LEFT_S_FIELD_NUMBER: _builtins.int
+    STOP_KEY_FIELD_NUMBER: _builtins.int
+    PICKER_ADDRESS_FIELD_NUMBER: _builtins.int
     command_id: _builtins.str
     """Pairs the reply with the command; set by the link."""
     pick_id: _builtins.str
-    """For grip and release."""
+    """For grip, release and find."""
     reset_stop_id: _builtins.int
     """Clear the latch, if this is still the number of the latest stop."""
     acquire_s: _builtins.float
     """Take the lease, to last this long after each renewal."""
+    plan: _builtins.bytes
+    """For grip and release: the serialised `Pick`, so that the journal's record is whole by itself."""
+    plan_left_s: _builtins.float
+    """For grip: how much longer the plan is valid, which is negative once it has expired."""
+    stop_key: _builtins.str
+    """For stop: the same in each repeat of one stop, so that it latches once."""
+    picker_address: _builtins.str
+    """Where the sender serves gRPC. A gateway that was told of no picker uploads there."""
     @_builtins.property
     def stamp(self) -> Global___Stamp:
         """For grip, release, renew and surrender."""
@@ -207,8 +225,13 @@ class Command(_message.Message):
         """Only report."""
 
     @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
     def stored(self) -> Global___Events:
-        """The database has these events, so the gateway may forget them. It gets no reply."""
+        """Not used: gateways upload their records."""
+
+    @_builtins.property
+    def find(self) -> Global___Signal:
+        """Report the journal's result for a pick."""
 
     def __init__(
         self,
@@ -225,20 +248,30 @@ class Command(_message.Message):
         surrender: Global___Signal | None = ...,
         status: Global___Signal | None = ...,
         stored: Global___Events | None = ...,
+        find: Global___Signal | None = ...,
+        plan: _builtins.bytes = ...,
+        plan_left_s: _builtins.float | None = ...,
+        stop_key: _builtins.str = ...,
+        picker_address: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["acquire_s", b"acquire_s", "action", b"action", "grip", b"grip", "release", b"release", "renew", b"renew", "reset_stop_id", b"reset_stop_id", "stamp", b"stamp", "status", b"status", "stop", b"stop", "stored", b"stored", "surrender", b"surrender"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_plan_left_s", b"_plan_left_s", "acquire_s", b"acquire_s", "action", b"action", "find", b"find", "grip", b"grip", "plan_left_s", b"plan_left_s", "release", b"release", "renew", b"renew", "reset_stop_id", b"reset_stop_id", "stamp", b"stamp", "status", b"status", "stop", b"stop", "stored", b"stored", "surrender", b"surrender"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acquire_s", b"acquire_s", "action", b"action", "command_id", b"command_id", "grip", b"grip", "pick_id", b"pick_id", "release", b"release", "renew", b"renew", "reset_stop_id", b"reset_stop_id", "stamp", b"stamp", "status", b"status", "stop", b"stop", "stored", b"stored", "surrender", b"surrender"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_plan_left_s", b"_plan_left_s", "acquire_s", b"acquire_s", "action", b"action", "command_id", b"command_id", "find", b"find", "grip", b"grip", "pick_id", b"pick_id", "picker_address", b"picker_address", "plan", b"plan", "plan_left_s", b"plan_left_s", "release", b"release", "renew", b"renew", "reset_stop_id", b"reset_stop_id", "stamp", b"stamp", "status", b"status", "stop", b"stop", "stop_key", b"stop_key", "stored", b"stored", "surrender", b"surrender"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_action: _TypeAlias = _typing.Literal["grip", "release", "stop", "reset_stop_id", "acquire_s", "renew", "surrender", "status", "stored"]  # noqa: Y015
+    _WhichOneofReturnType__plan_left_s: _TypeAlias = _typing.Literal["plan_left_s"]  # noqa: Y015
+    _WhichOneofArgType__plan_left_s: _TypeAlias = _typing.Literal["_plan_left_s", b"_plan_left_s"]  # noqa: Y015
+    _WhichOneofReturnType_action: _TypeAlias = _typing.Literal["grip", "release", "stop", "reset_stop_id", "acquire_s", "renew", "surrender", "status", "stored", "find"]  # noqa: Y015
     _WhichOneofArgType_action: _TypeAlias = _typing.Literal["action", b"action"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__plan_left_s) -> _WhichOneofReturnType__plan_left_s | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType_action) -> _WhichOneofReturnType_action | None: ...
 
 Global___Command: _TypeAlias = Command  # noqa: Y015
 
 @_typing.final
 class Events(_message.Message):
-    """Events, each named by its pick and kind."""
+    """Not used."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -484,19 +517,22 @@ class Reply(_message.Message):
     DETAIL_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
+    PLAN_FIELD_NUMBER: _builtins.int
     command_id: _builtins.str
     """The command's."""
     refusal: _common_pb2.Reason.ValueType
     """Set if the command was refused."""
     detail: _builtins.str
     """The refusal, in a sentence."""
+    plan: _builtins.bytes
+    """For release: the serialised `Pick` without its result."""
     @_builtins.property
     def status(self) -> Global___GatewayStatus:
         """After the command."""
 
     @_builtins.property
     def result(self) -> Global___PickResult:
-        """For grip and release."""
+        """For grip, release and find."""
 
     def __init__(
         self,
@@ -506,10 +542,11 @@ class Reply(_message.Message):
         detail: _builtins.str = ...,
         status: Global___GatewayStatus | None = ...,
         result: Global___PickResult | None = ...,
+        plan: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result", "status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["command_id", b"command_id", "detail", b"detail", "refusal", b"refusal", "result", b"result", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command_id", b"command_id", "detail", b"detail", "plan", b"plan", "refusal", b"refusal", "result", b"result", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -531,6 +568,8 @@ class GatewayStatus(_message.Message):
     GRIPPER_FIELD_NUMBER: _builtins.int
     CEILING_N_FIELD_NUMBER: _builtins.int
     SPOOLED_FIELD_NUMBER: _builtins.int
+    FAULT_FIELD_NUMBER: _builtins.int
+    PERMIT_S_FIELD_NUMBER: _builtins.int
     time_s: _builtins.float
     """The gateway's clock. It is monotonic, and starts anew with the gateway."""
     epoch: _builtins.int
@@ -548,7 +587,11 @@ class GatewayStatus(_message.Message):
     ceiling_n: _builtins.float
     """The robot's own limit, whatever a plan says."""
     spooled: _builtins.int
-    """Events on the robot's disk that the database does not have yet."""
+    """Records on the robot's disk that the database does not have yet."""
+    fault: _builtins.str
+    """Why it cannot grip: its gripper or its journal is at fault. It is part of the alarm too."""
+    permit_s: _builtins.float
+    """How much longer an on-board robot may pick without its fleet; absent for any other."""
     @_builtins.property
     def gripper(self) -> Global___GripperProfile:
         """What the gateway drives."""
@@ -566,12 +609,16 @@ class GatewayStatus(_message.Message):
         gripper: Global___GripperProfile | None = ...,
         ceiling_n: _builtins.float = ...,
         spooled: _builtins.int = ...,
+        fault: _builtins.str = ...,
+        permit_s: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["gripper", b"gripper"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_permit_s", b"_permit_s", "gripper", b"gripper", "permit_s", b"permit_s"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_pick_id", b"active_pick_id", "alarm", b"alarm", "ceiling_n", b"ceiling_n", "epoch", b"epoch", "gripper", b"gripper", "lease_expires_s", b"lease_expires_s", "spooled", b"spooled", "stop_id", b"stop_id", "stopped", b"stopped", "time_s", b"time_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_permit_s", b"_permit_s", "active_pick_id", b"active_pick_id", "alarm", b"alarm", "ceiling_n", b"ceiling_n", "epoch", b"epoch", "fault", b"fault", "gripper", b"gripper", "lease_expires_s", b"lease_expires_s", "permit_s", b"permit_s", "spooled", b"spooled", "stop_id", b"stop_id", "stopped", b"stopped", "time_s", b"time_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__permit_s: _TypeAlias = _typing.Literal["permit_s"]  # noqa: Y015
+    _WhichOneofArgType__permit_s: _TypeAlias = _typing.Literal["_permit_s", b"_permit_s"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__permit_s) -> _WhichOneofReturnType__permit_s | None: ...
 
 Global___GatewayStatus: _TypeAlias = GatewayStatus  # noqa: Y015
 
@@ -901,7 +948,7 @@ Global___Outlook: _TypeAlias = Outlook  # noqa: Y015
 
 @_typing.final
 class Event(_message.Message):
-    """News from a gateway, repeated until it is stored. A pick has one of each kind at most."""
+    """Unsent news in a journal of format 1."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from softgrip.v1 import command_pb2 as softgrip_dot_v1_dot_command__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19softgrip/v1/gateway.proto\x12\x0bsoftgrip.v1\x1a\x19softgrip/v1/command.proto\"8\n\x0fOverrideRequest\x12%\n\x07\x63ommand\x18\x01 \x01(\x0b\x32\x14.softgrip.v1.Command\"5\n\x10OverrideResponse\x12!\n\x05reply\x18\x01 \x01(\x0b\x32\x12.softgrip.v1.Reply2Y\n\x0eGatewayService\x12G\n\x08Override\x12\x1c.softgrip.v1.OverrideRequest\x1a\x1d.softgrip.v1.OverrideResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19softgrip/v1/gateway.proto\x12\x0bsoftgrip.v1\x1a\x19softgrip/v1/command.proto\"J\n\x0fOverrideRequest\x12%\n\x07\x63ommand\x18\x01 \x01(\x0b\x32\x14.softgrip.v1.Command\x12\x10\n\x08robot_id\x18\x02 \x01(\t\"5\n\x10OverrideResponse\x12!\n\x05reply\x18\x01 \x01(\x0b\x32\x12.softgrip.v1.Reply2Y\n\x0eGatewayService\x12G\n\x08Override\x12\x1c.softgrip.v1.OverrideRequest\x1a\x1d.softgrip.v1.OverrideResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,9 +33,9 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'softgrip.v1.gateway_pb2', _
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_OVERRIDEREQUEST']._serialized_start=69
-  _globals['_OVERRIDEREQUEST']._serialized_end=125
-  _globals['_OVERRIDERESPONSE']._serialized_start=127
-  _globals['_OVERRIDERESPONSE']._serialized_end=180
-  _globals['_GATEWAYSERVICE']._serialized_start=182
-  _globals['_GATEWAYSERVICE']._serialized_end=271
+  _globals['_OVERRIDEREQUEST']._serialized_end=143
+  _globals['_OVERRIDERESPONSE']._serialized_start=145
+  _globals['_OVERRIDERESPONSE']._serialized_end=198
+  _globals['_GATEWAYSERVICE']._serialized_start=200
+  _globals['_GATEWAYSERVICE']._serialized_end=289
 # @@protoc_insertion_point(module_scope)

@@ -24,18 +24,22 @@ class OverrideRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     COMMAND_FIELD_NUMBER: _builtins.int
+    ROBOT_ID_FIELD_NUMBER: _builtins.int
+    robot_id: _builtins.str
+    """If set, another robot's gateway answers NOT_FOUND."""
     @_builtins.property
     def command(self) -> _command_pb2.Command:
-        """Needs no stamp and no pick id."""
+        """Needs no stamp. A release without a pick id opens the fingers, whatever they hold."""
 
     def __init__(
         self,
         *,
         command: _command_pb2.Command | None = ...,
+        robot_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "robot_id", b"robot_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -412,16 +412,20 @@ class StopRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ROBOT_ID_FIELD_NUMBER: _builtins.int
+    STOP_KEY_FIELD_NUMBER: _builtins.int
     robot_id: _builtins.str
     """Its name."""
+    stop_key: _builtins.str
+    """Optional: a name for this stop, so that it latches once however many ways it is sent."""
     def __init__(
         self,
         *,
         robot_id: _builtins.str = ...,
+        stop_key: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["robot_id", b"robot_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["robot_id", b"robot_id", "stop_key", b"stop_key"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -792,10 +796,11 @@ class Robot(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     LAST_CONTACT_AT_FIELD_NUMBER: _builtins.int
     STOP_PENDING_FIELD_NUMBER: _builtins.int
+    PERMIT_ENDS_AT_FIELD_NUMBER: _builtins.int
     robot_id: _builtins.str
     """Its name."""
     stop_pending: _builtins.bool
-    """A fleet-wide stop is still being repeated to it."""
+    """A stop is still being repeated to it."""
     @_builtins.property
     def status(self) -> _command_pb2.GatewayStatus:
         """Absent if its gateway did not answer."""
@@ -804,6 +809,10 @@ class Robot(_message.Message):
     def last_contact_at(self) -> _timestamp_pb2.Timestamp:
         """When a picker last heard from its gateway; absent if none has."""
 
+    @_builtins.property
+    def permit_ends_at(self) -> _timestamp_pb2.Timestamp:
+        """When an on-board robot stops picking unless it reaches the fleet again; absent for any other."""
+
     def __init__(
         self,
         *,
@@ -811,10 +820,11 @@ class Robot(_message.Message):
         status: _command_pb2.GatewayStatus | None = ...,
         last_contact_at: _timestamp_pb2.Timestamp | None = ...,
         stop_pending: _builtins.bool = ...,
+        permit_ends_at: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["last_contact_at", b"last_contact_at", "status", b"status"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["last_contact_at", b"last_contact_at", "permit_ends_at", b"permit_ends_at", "status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["last_contact_at", b"last_contact_at", "robot_id", b"robot_id", "status", b"status", "stop_pending", b"stop_pending"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["last_contact_at", b"last_contact_at", "permit_ends_at", b"permit_ends_at", "robot_id", b"robot_id", "status", b"status", "stop_pending", b"stop_pending"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

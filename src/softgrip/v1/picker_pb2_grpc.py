@@ -27,7 +27,8 @@ if _version_not_supported:
 
 class PickerServiceStub:
     """What a robot's program calls. A refused fruit is a result; bad input is INVALID_ARGUMENT, a
-    command that the gateway declines FAILED_PRECONDITION, and a silent part UNAVAILABLE.
+    command that the gateway declines FAILED_PRECONDITION with its `Reason` in the trailer
+    softgrip-reason, a busy part RESOURCE_EXHAUSTED, and a silent one UNAVAILABLE.
     """
 
     def __init__(self, channel):
@@ -105,7 +106,8 @@ class PickerServiceStub:
 
 class PickerServiceServicer:
     """What a robot's program calls. A refused fruit is a result; bad input is INVALID_ARGUMENT, a
-    command that the gateway declines FAILED_PRECONDITION, and a silent part UNAVAILABLE.
+    command that the gateway declines FAILED_PRECONDITION with its `Reason` in the trailer
+    softgrip-reason, a busy part RESOURCE_EXHAUSTED, and a silent one UNAVAILABLE.
     """
 
     def Plan(self, request, context):
@@ -124,14 +126,15 @@ class PickerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Release(self, request, context):
-        """Opens the fingers and returns the pick's outcome.
+        """Opens the fingers and returns the pick's outcome. A plan whose Grip never arrived ends refused.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Stop(self, request, context):
-        """Halts the fingers where they are, and refuses grips until Reset. Needs no lease.
+        """Halts the fingers where they are, and refuses grips until Reset. Needs no lease. A stop that
+        is not confirmed is UNAVAILABLE, and is repeated until it is.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -279,7 +282,8 @@ def add_PickerServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class PickerService:
     """What a robot's program calls. A refused fruit is a result; bad input is INVALID_ARGUMENT, a
-    command that the gateway declines FAILED_PRECONDITION, and a silent part UNAVAILABLE.
+    command that the gateway declines FAILED_PRECONDITION with its `Reason` in the trailer
+    softgrip-reason, a busy part RESOURCE_EXHAUSTED, and a silent one UNAVAILABLE.
     """
 
     @staticmethod

@@ -28,7 +28,8 @@ GRPC_VERSION: str
 
 class PickerServiceStub:
     """What a robot's program calls. A refused fruit is a result; bad input is INVALID_ARGUMENT, a
-    command that the gateway declines FAILED_PRECONDITION, and a silent part UNAVAILABLE.
+    command that the gateway declines FAILED_PRECONDITION with its `Reason` in the trailer
+    softgrip-reason, a busy part RESOURCE_EXHAUSTED, and a silent one UNAVAILABLE.
     """
 
     @_typing.overload
@@ -42,9 +43,11 @@ class PickerServiceStub:
     with the same stamp is safe, and gives the first result.
     """
     Release: _grpc.UnaryUnaryMultiCallable[_picker_pb2.ReleaseRequest, _picker_pb2.ReleaseResponse]
-    """Opens the fingers and returns the pick's outcome."""
+    """Opens the fingers and returns the pick's outcome. A plan whose Grip never arrived ends refused."""
     Stop: _grpc.UnaryUnaryMultiCallable[_picker_pb2.StopRequest, _picker_pb2.StopResponse]
-    """Halts the fingers where they are, and refuses grips until Reset. Needs no lease."""
+    """Halts the fingers where they are, and refuses grips until Reset. Needs no lease. A stop that
+    is not confirmed is UNAVAILABLE, and is repeated until it is.
+    """
     StopFleet: _grpc.UnaryUnaryMultiCallable[_picker_pb2.StopFleetRequest, _picker_pb2.StopFleetResponse]
     """Stops every robot that a picker has served. Pickers repeat the stop until each gateway
     confirms it, also after this call has returned.
@@ -69,7 +72,8 @@ class PickerServiceStub:
 @_typing.type_check_only
 class PickerServiceAsyncStub(PickerServiceStub):
     """What a robot's program calls. A refused fruit is a result; bad input is INVALID_ARGUMENT, a
-    command that the gateway declines FAILED_PRECONDITION, and a silent part UNAVAILABLE.
+    command that the gateway declines FAILED_PRECONDITION with its `Reason` in the trailer
+    softgrip-reason, a busy part RESOURCE_EXHAUSTED, and a silent one UNAVAILABLE.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -80,9 +84,11 @@ class PickerServiceAsyncStub(PickerServiceStub):
     with the same stamp is safe, and gives the first result.
     """
     Release: _aio.UnaryUnaryMultiCallable[_picker_pb2.ReleaseRequest, _picker_pb2.ReleaseResponse]  # type: ignore[assignment]
-    """Opens the fingers and returns the pick's outcome."""
+    """Opens the fingers and returns the pick's outcome. A plan whose Grip never arrived ends refused."""
     Stop: _aio.UnaryUnaryMultiCallable[_picker_pb2.StopRequest, _picker_pb2.StopResponse]  # type: ignore[assignment]
-    """Halts the fingers where they are, and refuses grips until Reset. Needs no lease."""
+    """Halts the fingers where they are, and refuses grips until Reset. Needs no lease. A stop that
+    is not confirmed is UNAVAILABLE, and is repeated until it is.
+    """
     StopFleet: _aio.UnaryUnaryMultiCallable[_picker_pb2.StopFleetRequest, _picker_pb2.StopFleetResponse]  # type: ignore[assignment]
     """Stops every robot that a picker has served. Pickers repeat the stop until each gateway
     confirms it, also after this call has returned.
@@ -106,7 +112,8 @@ class PickerServiceAsyncStub(PickerServiceStub):
 
 class PickerServiceServicer(metaclass=_abc_1.ABCMeta):
     """What a robot's program calls. A refused fruit is a result; bad input is INVALID_ARGUMENT, a
-    command that the gateway declines FAILED_PRECONDITION, and a silent part UNAVAILABLE.
+    command that the gateway declines FAILED_PRECONDITION with its `Reason` in the trailer
+    softgrip-reason, a busy part RESOURCE_EXHAUSTED, and a silent one UNAVAILABLE.
     """
 
     @_abc_1.abstractmethod
@@ -133,7 +140,7 @@ class PickerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _picker_pb2.ReleaseRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_picker_pb2.ReleaseResponse, _abc.Awaitable[_picker_pb2.ReleaseResponse]]:
-        """Opens the fingers and returns the pick's outcome."""
+        """Opens the fingers and returns the pick's outcome. A plan whose Grip never arrived ends refused."""
 
     @_abc_1.abstractmethod
     def Stop(
@@ -141,7 +148,9 @@ class PickerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _picker_pb2.StopRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_picker_pb2.StopResponse, _abc.Awaitable[_picker_pb2.StopResponse]]:
-        """Halts the fingers where they are, and refuses grips until Reset. Needs no lease."""
+        """Halts the fingers where they are, and refuses grips until Reset. Needs no lease. A stop that
+        is not confirmed is UNAVAILABLE, and is repeated until it is.
+        """
 
     @_abc_1.abstractmethod
     def StopFleet(

@@ -10,6 +10,8 @@ from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from softgrip.v1 import command_pb2 as _command_pb2
 from softgrip.v1 import common_pb2 as _common_pb2
+from softgrip.v1 import picker_pb2 as _picker_pb2
+from softgrip.v1 import vision_pb2 as _vision_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -20,6 +22,141 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+@_typing.final
+class UploadPicksRequest(_message.Message):
+    """The records that a journal holds between two of its sequence numbers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROBOT_ID_FIELD_NUMBER: _builtins.int
+    JOURNAL_ID_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    RECORDS_FIELD_NUMBER: _builtins.int
+    DRAINED_FIELD_NUMBER: _builtins.int
+    robot_id: _builtins.str
+    """Whose journal it is."""
+    journal_id: _builtins.str
+    """Random, and new with each new journal."""
+    after: _builtins.int
+    """The robot takes everything up to this as stored."""
+    drained: _builtins.bool
+    """The journal holds nothing later."""
+    @_builtins.property
+    def records(self) -> _containers.RepeatedCompositeFieldContainer[Global___JournalRecord]:
+        """In rising order, up to 1,000. With none, the call only checks `after`."""
+
+    def __init__(
+        self,
+        *,
+        robot_id: _builtins.str = ...,
+        journal_id: _builtins.str = ...,
+        after: _builtins.int = ...,
+        records: _abc.Iterable[Global___JournalRecord] | None = ...,
+        drained: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "drained", b"drained", "journal_id", b"journal_id", "records", b"records", "robot_id", b"robot_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UploadPicksRequest: _TypeAlias = UploadPicksRequest  # noqa: Y015
+
+@_typing.final
+class JournalRecord(_message.Message):
+    """A pick as its journal last wrote it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SEQUENCE_FIELD_NUMBER: _builtins.int
+    PICK_FIELD_NUMBER: _builtins.int
+    sequence: _builtins.int
+    """Rises with each write to the journal."""
+    @_builtins.property
+    def pick(self) -> _picker_pb2.Pick:
+        """With its result."""
+
+    def __init__(
+        self,
+        *,
+        sequence: _builtins.int = ...,
+        pick: _picker_pb2.Pick | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["pick", b"pick"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pick", b"pick", "sequence", b"sequence"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___JournalRecord: _TypeAlias = JournalRecord  # noqa: Y015
+
+@_typing.final
+class UploadPicksResponse(_message.Message):
+    """The confirmation."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STORED_THROUGH_FIELD_NUMBER: _builtins.int
+    stored_through: _builtins.int
+    """Everything up to this is stored. It is under `after` if the database was restored from a backup."""
+    def __init__(
+        self,
+        *,
+        stored_through: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["stored_through", b"stored_through"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UploadPicksResponse: _TypeAlias = UploadPicksResponse  # noqa: Y015
+
+@_typing.final
+class UploadFrameRequest(_message.Message):
+    """One picture."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FRAME_ID_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
+    frame_id: _builtins.str
+    """As in its picks."""
+    @_builtins.property
+    def image(self) -> _vision_pb2.Image:
+        """What the camera saw."""
+
+    def __init__(
+        self,
+        *,
+        frame_id: _builtins.str = ...,
+        image: _vision_pb2.Image | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["image", b"image"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["frame_id", b"frame_id", "image", b"image"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UploadFrameRequest: _TypeAlias = UploadFrameRequest  # noqa: Y015
+
+@_typing.final
+class UploadFrameResponse(_message.Message):
+    """It was kept, if the fleet keeps frames."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UploadFrameResponse: _TypeAlias = UploadFrameResponse  # noqa: Y015
 
 @_typing.final
 class Inspection(_message.Message):

@@ -60,6 +60,16 @@ class RecordServiceStub:
                 request_serializer=softgrip_dot_v1_dot_records__pb2.ScoreInspectionsRequest.SerializeToString,
                 response_deserializer=softgrip_dot_v1_dot_records__pb2.ScoreInspectionsResponse.FromString,
                 _registered_method=True)
+        self.UploadPicks = channel.unary_unary(
+                '/softgrip.v1.RecordService/UploadPicks',
+                request_serializer=softgrip_dot_v1_dot_records__pb2.UploadPicksRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_records__pb2.UploadPicksResponse.FromString,
+                _registered_method=True)
+        self.UploadFrame = channel.unary_unary(
+                '/softgrip.v1.RecordService/UploadFrame',
+                request_serializer=softgrip_dot_v1_dot_records__pb2.UploadFrameRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_records__pb2.UploadFrameResponse.FromString,
+                _registered_method=True)
 
 
 class RecordServiceServicer:
@@ -101,6 +111,20 @@ class RecordServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def UploadPicks(self, request, context):
+        """Stores a run of a robot's journal. Repeating it is safe.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UploadFrame(self, request, context):
+        """Keeps the picture behind an on-board robot's plans.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RecordServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -128,6 +152,16 @@ def add_RecordServiceServicer_to_server(servicer, server):
                     servicer.ScoreInspections,
                     request_deserializer=softgrip_dot_v1_dot_records__pb2.ScoreInspectionsRequest.FromString,
                     response_serializer=softgrip_dot_v1_dot_records__pb2.ScoreInspectionsResponse.SerializeToString,
+            ),
+            'UploadPicks': grpc.unary_unary_rpc_method_handler(
+                    servicer.UploadPicks,
+                    request_deserializer=softgrip_dot_v1_dot_records__pb2.UploadPicksRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_records__pb2.UploadPicksResponse.SerializeToString,
+            ),
+            'UploadFrame': grpc.unary_unary_rpc_method_handler(
+                    servicer.UploadFrame,
+                    request_deserializer=softgrip_dot_v1_dot_records__pb2.UploadFrameRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_records__pb2.UploadFrameResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -266,6 +300,60 @@ class RecordService:
             '/softgrip.v1.RecordService/ScoreInspections',
             softgrip_dot_v1_dot_records__pb2.ScoreInspectionsRequest.SerializeToString,
             softgrip_dot_v1_dot_records__pb2.ScoreInspectionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UploadPicks(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/softgrip.v1.RecordService/UploadPicks',
+            softgrip_dot_v1_dot_records__pb2.UploadPicksRequest.SerializeToString,
+            softgrip_dot_v1_dot_records__pb2.UploadPicksResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UploadFrame(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/softgrip.v1.RecordService/UploadFrame',
+            softgrip_dot_v1_dot_records__pb2.UploadFrameRequest.SerializeToString,
+            softgrip_dot_v1_dot_records__pb2.UploadFrameResponse.FromString,
             options,
             channel_credentials,
             insecure,

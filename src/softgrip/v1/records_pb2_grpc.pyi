@@ -43,6 +43,10 @@ class RecordServiceStub:
     """Inspected fruit beside what was predicted for it, newest pick first."""
     ScoreInspections: _grpc.UnaryUnaryMultiCallable[_records_pb2.ScoreInspectionsRequest, _records_pb2.ScoreInspectionsResponse]
     """Sums up how the predictions and limits fared."""
+    UploadPicks: _grpc.UnaryUnaryMultiCallable[_records_pb2.UploadPicksRequest, _records_pb2.UploadPicksResponse]
+    """Stores a run of a robot's journal. Repeating it is safe."""
+    UploadFrame: _grpc.UnaryUnaryMultiCallable[_records_pb2.UploadFrameRequest, _records_pb2.UploadFrameResponse]
+    """Keeps the picture behind an on-board robot's plans."""
 
 @_typing.type_check_only
 class RecordServiceAsyncStub(RecordServiceStub):
@@ -59,6 +63,10 @@ class RecordServiceAsyncStub(RecordServiceStub):
     """Inspected fruit beside what was predicted for it, newest pick first."""
     ScoreInspections: _aio.UnaryUnaryMultiCallable[_records_pb2.ScoreInspectionsRequest, _records_pb2.ScoreInspectionsResponse]  # type: ignore[assignment]
     """Sums up how the predictions and limits fared."""
+    UploadPicks: _aio.UnaryUnaryMultiCallable[_records_pb2.UploadPicksRequest, _records_pb2.UploadPicksResponse]  # type: ignore[assignment]
+    """Stores a run of a robot's journal. Repeating it is safe."""
+    UploadFrame: _aio.UnaryUnaryMultiCallable[_records_pb2.UploadFrameRequest, _records_pb2.UploadFrameResponse]  # type: ignore[assignment]
+    """Keeps the picture behind an on-board robot's plans."""
 
 class RecordServiceServicer(metaclass=_abc_1.ABCMeta):
     """The harvest so far, and what was later found of its fruit. Every picker serves it."""
@@ -102,5 +110,21 @@ class RecordServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_records_pb2.ScoreInspectionsResponse, _abc.Awaitable[_records_pb2.ScoreInspectionsResponse]]:
         """Sums up how the predictions and limits fared."""
+
+    @_abc_1.abstractmethod
+    def UploadPicks(
+        self,
+        request: _records_pb2.UploadPicksRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_records_pb2.UploadPicksResponse, _abc.Awaitable[_records_pb2.UploadPicksResponse]]:
+        """Stores a run of a robot's journal. Repeating it is safe."""
+
+    @_abc_1.abstractmethod
+    def UploadFrame(
+        self,
+        request: _records_pb2.UploadFrameRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_records_pb2.UploadFrameResponse, _abc.Awaitable[_records_pb2.UploadFrameResponse]]:
+        """Keeps the picture behind an on-board robot's plans."""
 
 def add_RecordServiceServicer_to_server(servicer: RecordServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from softgrip.outcomes import reason_name, state_name
 from softgrip.v1 import picker_pb2 as pb
-from softgrip.v1.command_pb2 import GatewayStatus
+from softgrip.v1.command_pb2 import PICK_STATE_PICKED, GatewayStatus
 from softgrip.v1.records_pb2 import CountPicksRequest, PickCount
 from softgrip_console.backends import BackendsDep, ask
 from softgrip_console.messages import Name, RequestModel, View, fields
@@ -27,14 +27,14 @@ class Gripper(View):
 
 
 class Status(View):
-    state: Literal["stopped", "alarm", "picking", "ready", "idle"]
+    state: Literal["stopped", "alarm", "no_permit", "picking", "ready", "idle"]
     """Ready means that the robot's program holds the lease."""
     stop_id: int
     """What a reset must name."""
     alarm: str
     active_pick_id: str
     spooled: int
-    """Events that the database does not have yet."""
+    """Records that the database does not have yet."""
     gripper: Gripper
 
 
@@ -44,7 +44,9 @@ class Robot(View):
     """None if its gateway did not answer."""
     last_contact_at: datetime | None
     stop_pending: bool
-    """A stop of all is still being repeated to it."""
+    """A stop is still being repeated to it."""
+    permit_ends_at: datetime | None
+    """When an on-board robot stops picking, unless it reaches the fleet again. None for any other."""
 
 
 class Robots(View):
@@ -82,7 +84,7 @@ class FleetRates(View):
 class StoppedFleet(View):
     stopped: list[str]
     unconfirmed: list[str]
-    """These have not answered. They get no grip until they do."""
+    """These have not answered. An on-board one picks until its permit ends; a thin one gets no grip."""
 
 
 class Reset(RequestModel):
@@ -122,7 +124,7 @@ async def stop_fleet(backends: BackendsDep) -> StoppedFleet:
 
 @router.post("/robots/{robot_id}/stop")
 async def stop_robot(backends: BackendsDep, robot_id: Name) -> Status:
-    """Halts the fingers where they are. A 503 means that the stop is not confirmed."""
+    """Halts the fingers where they are. A 503 means that the stop is not confirmed yet, and is repeated."""
     return _status((await ask(backends.picker.Stop, pb.StopRequest(robot_id=robot_id))).status)
 
 
@@ -136,6 +138,7 @@ def _status(status: GatewayStatus) -> Status:
     states = {
         "stopped": status.stopped,
         "alarm": status.alarm,
+        "no_permit": status.HasField("permit_s") and not status.permit_s,
         "picking": status.active_pick_id,
         "ready": status.lease_expires_s > status.time_s,
         "idle": True,
@@ -148,7 +151,7 @@ def _rates(counts: Sequence[PickCount], window_s: int) -> Rates:
     outcomes, causes = Counter[str](), Counter[tuple[str, str | None]]()
     for each in counts:
         outcomes[state_name(each.state)] += each.count
-        if each.reason:
+        if each.reason and each.state != PICK_STATE_PICKED:
             causes[state_name(each.state), reason_name(each.reason)] += each.count
     fruit, held = outcomes.total(), outcomes["picked"] + outcomes["dropped"] + outcomes["ruptured"]
     return Rates(

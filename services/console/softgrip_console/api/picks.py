@@ -117,7 +117,14 @@ class Hold(View):
     slips: int
 
 
+class Alarm(View):
+    time_s: float
+    reason: str | None
+    detail: str
+
+
 class Record(Row):
+    alarms: list[Alarm]
     maturity: str | None
     hold_min_n: float | None
     why: list[Step]
@@ -157,8 +164,13 @@ async def export_picks(backends: BackendsDep, query: Annotated[Filter, Query()])
 async def get_pick(backends: BackendsDep, pick_id: Name) -> Record:
     pick = (await ask(backends.picker.GetPick, GetPickRequest(pick_id=pick_id))).pick
     (summary,) = (await ask(backends.records.ListPicks, pb.ListPicksRequest(pick_id=pick_id))).picks
+    # The gateway's word on a pick that is under way is newer than the list's.
+    summary.state, summary.reason, summary.detail = pick.result.state, pick.result.reason, pick.result.detail
+    if pick.result.HasField("peak_force_n"):
+        summary.peak_force_n = pick.result.peak_force_n
     return Record.summarising(
         summary,
+        alarms=[Alarm.of(alarm) for alarm in pick.result.alarms],
         maturity=fields(pick.fruit)["maturity"],
         hold_min_n=pick.order.window.hold_min_n or None,
         why=explain(pick),

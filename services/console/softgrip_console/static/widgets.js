@@ -6,7 +6,7 @@ import { sentence, words } from "./format.js";
 const TONES = {
   good: ["picked", "ready", "succeeded", "in_use", "would_pick"],
   busy: ["picking", "gripping", "holding", "running"],
-  warn: ["missed", "no_contact"],
+  warn: ["missed", "unknown", "no_contact", "no_permit"],
   bad: ["dropped", "ruptured", "stopped", "alarm", "failed", "damaged"],
 };
 

@@ -1,6 +1,6 @@
 import { get, post, query, session } from "../api.js";
 import { h, patch } from "../dom.js";
-import { ago, count, percent, sentence, words } from "../format.js";
+import { ago, count, moment, percent, sentence, words } from "../format.js";
 import { badge, card, choices, confirmed, empty, figures, heading, message, notify, region, table, tone } from "../widgets.js";
 import { noPicks } from "./picks.js";
 
@@ -66,19 +66,21 @@ function robotCards({ robots, now }, rates) {
   return h("div.robots", robots.map((robot) => robotCard(robot, now, rates && (rates.robots[robot.robot_id] ?? NONE))));
 }
 
-function robotCard({ robot_id: id, status, last_contact_at, stop_pending }, now, rates) {
+function robotCard({ robot_id: id, status, last_contact_at, stop_pending, permit_ends_at }, now, rates) {
   const state = status?.state ?? "no_contact";
   const gripper = status && ` · ${status.gripper.name}${status.gripper.simulated ? ", simulated" : ""}`;
+  const onBoard = permit_ends_at && ` · on board${status ? `, backlog ${count(status.spooled)}` : ""}`;
   return h(
     `section.card.${tone(state)}`,
     { "data-key": id, "aria-label": id },
     h("div.heading", h("h2", h("a", { href: `#/picks${query({ robot_id: id })}` }, id)), badge(state)),
-    h("small", last_contact_at ? `Heard ${ago(last_contact_at, now)}` : "Never heard from", gripper),
+    h("small", last_contact_at ? `Heard ${ago(last_contact_at, now)}` : "Never heard from", gripper, onBoard),
     h(
       "div.stack",
       status?.alarm && message("bad", sentence(status.alarm)),
-      stop_pending && message("bad", "It has not confirmed the stop."),
-      status?.spooled > 20 && message("warn", `${count(status.spooled)} events wait for the database.`),
+      stop_pending && message("bad", "It has not confirmed the stop, which is being repeated."),
+      !status && permit_ends_at && permit(permit_ends_at, now),
+      status?.spooled > 20 && message("warn", `${count(status.spooled)} records wait for the database.`),
       figures(
         "facts",
         ["Picks/h", rates ? perHour(rates) : "–"],
@@ -97,6 +99,11 @@ function robotCard({ robot_id: id, status, last_contact_at, stop_pending }, now,
     ),
   );
 }
+
+const permit = (ends_at, now) =>
+  new Date(ends_at) > new Date(now)
+    ? message("warn", `It may go on picking until its permit ends, at ${moment(ends_at)}.`)
+    : message("warn", `Its permit ended at ${moment(ends_at)}, so it begins no grip.`);
 
 const perHour = ({ picked_per_hour: rate }) => (rate > 0 && rate < 1 ? rate.toPrecision(1) : count(rate));
 

@@ -36,7 +36,7 @@ function draw(pick, { url, error }) {
   return [
     heading(`${words(pick.crop || "fruit")}, ${moment(pick.planned_at)}`, pick.simulated && badge("simulated_gripper"), badge(pick.outcome)),
     h("p.soft", robot, ` · ${words(pick.maturity)} · `, h("code", pick.pick_id)),
-    pick.reason && message(tone(pick.outcome), `${words(pick.reason)}: ${pick.detail}.`),
+    pick.reason && message(pick.outcome === "picked" ? "warn" : tone(pick.outcome), `${words(pick.reason)}: ${pick.detail}.`),
     h(
       "div.pair",
       h(
@@ -48,6 +48,7 @@ function draw(pick, { url, error }) {
         "div.stack",
         card(pick.target_n ? "Why this force" : "How far the plan came", pick.why.length ? steps(pick.why) : h("p.soft", "It was refused before it was sized.")),
         pick.hold && card("The grip", forces(pick)),
+        pick.alarms.length > 0 && card("Alarms", pick.alarms.map((alarm) => h("p", `At ${fixed(alarm.time_s)} s: ${alarm.detail}.`))),
         inspection(pick),
       ),
     ),

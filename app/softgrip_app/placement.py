@@ -1,0 +1,110 @@
+"""The picker's two places. The services are the same; only what they are joined to differs."""
+
+from softgrip.link import Link
+from softgrip.link.memory import MemoryLink
+from softgrip.link.redis_streams import RedisLink
+from softgrip.models.crops import CropStore
+from softgrip.models.frame_store import FrameStore
+from softgrip.models.mirror import Mirror, MirroredCrops
+from softgrip.rpc.server import Service
+from softgrip.settings import Settings
+from softgrip_app.robot import open_journal, start_gateway, start_uploader
+from softgrip_app.wiring import MODEL_SERVICES, Assembly, drive_gripper
+from softgrip_gateway.attachment import stay_attached
+from softgrip_gateway.gateway import Gateway
+from softgrip_gateway.permit import Permit
+from softgrip_gateway.plans import JournalPlans
+from softgrip_picker.commands import Commands
+from softgrip_picker.placement import OneRobot, Plans, Robots
+from softgrip_picker.planner import Planner
+from softgrip_picker.servicer import PickerServicer
+
+
+def frame_store(parts: Assembly, *, on_board: bool = False) -> FrameStore:
+    frames = FrameStore(
+        parts.store.blobs, parts.settings.frame_hours, parts.settings.frame_mb, on_board=on_board
+    )
+    parts.start(frames.keep_pruned())
+    return frames
+
+
+def picker(
+    parts: Assembly,
+    link: Link,
+    plans: Plans,
+    robots: Robots,
+    frames: FrameStore,
+    here: str,
+    *,
+    models_here: bool = True,
+    crops: CropStore | None = None,
+) -> PickerServicer:
+    """`here` is this process's own gRPC address."""
+    settings = parts.settings
+    vision, hardness = (here, here) if models_here else (settings.vision_address, settings.hardness_address)
+    crops = crops or CropStore(parts.store, settings.home)
+    planner = Planner(parts.channel(vision), parts.channel(hardness), crops, settings.ceiling_n)
+    return PickerServicer(planner, Commands(link, plans, robots, here), plans, robots, frames)
+
+
+def in_cluster(
+    parts: Assembly,
+    shared: Link,
+    frames: FrameStore,
+    here: str,
+    *,
+    models_here: bool,
+    resident: str | None = None,
+) -> list[Service]:
+    """A picker for thin robots, with what every robot needs of its fleet."""
+    from softgrip_records.attached import AttachedLink
+    from softgrip_records.fleet import Fleet
+    from softgrip_records.fleet_servicer import FleetServicer
+    from softgrip_records.in_use import VersionsInUse
+    from softgrip_records.permits import Permits
+    from softgrip_records.records import DatabasePlans, Records
+    from softgrip_records.servicer import RecordServicer
+
+    engine, link, credentials = parts.engine, AttachedLink(shared), parts.credentials
+    records, fleet = Records(engine), Fleet(engine, link)
+    for loop in (fleet.follow(), fleet.contacts.keep_saved(), records.keep_expiring_plans()):
+        parts.start(loop)
+    if credentials and isinstance(shared, RedisLink):
+        parts.start(credentials.admit_robots(shared))
+    versions = VersionsInUse(parts.store, CropStore(parts.store, parts.settings.home))
+    return [
+        picker(parts, link, DatabasePlans(records), fleet, frames, here, models_here=models_here),
+        RecordServicer(engine, frames, fleet.heard),
+        FleetServicer(
+            fleet, link, Permits(engine), versions, credentials.identify if credentials else None, resident
+        ),
+    ]
+
+
+def on_board_settings(settings: Settings) -> Settings:
+    """Its services talk on loopback, and its store is the copy of the fleet's."""
+    return settings.on_loopback().model_copy(update={"store_url": str(settings.home / "fleet")})
+
+
+async def on_board(
+    parts: Assembly, here: str, fleet: str, to_fleet: Settings, robot_id: str, gripper_url: str
+) -> tuple[Gateway, list[Service]]:
+    """All that a pick needs, with `to_fleet` holding the credentials for what goes on beside it."""
+    gripper = parts.stack.enter_context(drive_gripper(gripper_url, parts.settings.home))
+    frames, link = frame_store(parts, on_board=True), MemoryLink()
+    journal = open_journal(parts, robot_id, make_room=frames.prune)
+    permit = Permit(journal)
+    gateway = await start_gateway(
+        parts, link, robot_id, gripper, journal, relaxation=parts.channel(here), permit=permit
+    )
+    parts.start(stay_attached(gateway, permit, parts.channel(fleet, to_fleet)))
+    parts.start(start_uploader(parts, robot_id, journal, fleet, to_fleet).send_frames(frames))
+    mirror = Mirror(
+        parts.store, parts.channel(fleet, to_fleet), lambda: bool(gateway.status().active_pick_id)
+    )
+    parts.start(mirror.follow())
+    crops = MirroredCrops(parts.store, parts.settings.home)
+    own = picker(parts, link, JournalPlans(journal), OneRobot(link, robot_id), frames, here, crops=crops)
+    services = [own, *map(parts.model_service, MODEL_SERVICES)]
+    await mirror.tried()
+    return gateway, services

@@ -1,0 +1,33 @@
+"""Puts a gateway's alarms in the log, and its state in the metrics."""
+
+import asyncio
+import logging
+
+from prometheus_client import Gauge
+
+from softgrip_gateway.gateway import Gateway
+
+log = logging.getLogger(__name__)
+
+_SPOOLED = Gauge("softgrip_gateway_spooled_events", "Records that the database does not have yet.")
+_ALARM = Gauge("softgrip_gateway_alarm", "1 while the gateway's status has an alarm.")
+_PERMIT = Gauge(
+    "softgrip_gateway_permit_seconds", "How much longer it may pick without its fleet.", ["robot"]
+)
+
+
+async def raise_alarms(gateway: Gateway) -> None:
+    """Runs until cancelled."""
+    raised = ""
+    while True:
+        status = gateway.status()
+        if status.alarm and status.alarm != raised:
+            log.error(
+                "%salarm: %s", status.active_pick_id and f"pick {status.active_pick_id}: ", status.alarm
+            )
+        raised = status.alarm
+        _ALARM.set(bool(raised))
+        _SPOOLED.set(status.spooled)
+        if status.HasField("permit_s"):
+            _PERMIT.labels(gateway.robot_id).set(status.permit_s)
+        await asyncio.sleep(1)

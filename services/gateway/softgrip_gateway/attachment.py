@@ -1,0 +1,71 @@
+"""An on-board robot's line to its fleet: stops come down it, and its permit is renewed over it."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from typing import Any
+
+import grpc
+
+from softgrip.errors import SoftgripError, UnavailableError
+from softgrip.loops import WarnOnce, run_together
+from softgrip.rpc.channel import calling
+from softgrip.v1.command_pb2 import Reply
+from softgrip.v1.common_pb2 import REASON_MALFORMED
+from softgrip.v1.fleet_pb2 import AttachRequest, AttachResponse
+from softgrip.v1.fleet_pb2_grpc import FleetServiceStub
+from softgrip_gateway.gateway import Gateway
+from softgrip_gateway.permit import Permit
+
+log = logging.getLogger(__name__)
+
+_ASK_S, _SILENCE_S, _RETRY_S = 2.0, 8.0, 0.2
+_FLEET_MAY = ("stop", "reset_stop_id", "status", "find")  # it never moves the fingers
+_ON_BOARD = "this robot picks on board; its program must call the picker on its own machine"
+
+
+async def stay_attached(gateway: Gateway, permit: Permit, fleet: grpc.aio.Channel) -> None:
+    """Runs until cancelled."""
+    outage = WarnOnce(log, "picking on the permit, out of contact: %s", SoftgripError)
+    while True:
+        with outage.tolerated(), calling("the fleet"):
+            await _attach(gateway, permit, FleetServiceStub(fleet), outage)
+        await asyncio.sleep(_RETRY_S)
+
+
+async def _attach(gateway: Gateway, permit: Permit, stub: Any, outage: WarnOnce) -> None:
+    outgoing: asyncio.Queue[AttachRequest] = asyncio.Queue()
+
+    async def ask() -> None:
+        while True:
+            outgoing.put_nowait(AttachRequest(robot_id=gateway.robot_id, asked_at_s=permit.now_s()))
+            await asyncio.sleep(min(_ASK_S, max(_RETRY_S, permit.left_s / 4)))
+
+    async def requests() -> AsyncIterator[AttachRequest]:
+        while True:
+            yield await outgoing.get()
+
+    async def read() -> None:
+        while isinstance(news := await asyncio.wait_for(call.read(), _SILENCE_S), AttachResponse):
+            if outage.ongoing:
+                log.info("in contact with the fleet again")
+                outage.end()
+            if news.HasField("permit"):
+                permit.renew(news.permit.asked_at_s, news.permit.duration_s)
+                continue
+            allowed = news.command.WhichOneof("action") in _FLEET_MAY
+            reply = (
+                await gateway.handle(news.command)
+                if allowed
+                else Reply(refusal=REASON_MALFORMED, detail=_ON_BOARD)
+            )
+            reply.command_id = news.command.command_id
+            outgoing.put_nowait(AttachRequest(reply=reply))
+
+    call = stub.Attach(requests())
+    try:
+        await run_together(ask(), read())
+    except TimeoutError:
+        raise UnavailableError(f"the fleet has been silent for {_SILENCE_S:g} s") from None
+    finally:
+        call.cancel()

@@ -1,0 +1,131 @@
+"""Begins and ends each pick, and is the only writer of its state from the grip on."""
+
+import asyncio
+import copy
+import logging
+from collections.abc import Callable
+
+import grpc
+
+from softgrip.grippers import Gripper, GripperError
+from softgrip.outcomes import Refusal, is_final, state_name
+from softgrip.v1 import command_pb2 as pb
+from softgrip.v1 import common_pb2 as why
+from softgrip.v1.picker_pb2 import Pick
+from softgrip_gateway.guard import Guard
+from softgrip_gateway.hold import Hold, open_fingers
+from softgrip_gateway.journal import Entry, Journal
+
+log = logging.getLogger(__name__)
+
+# Told of each change in a pick. The simulator's arm listens here.
+Observer = Callable[[pb.GripOrder, pb.PickState.ValueType], None]
+
+_NEVER_GRIPPED = Refusal(why.REASON_INTERRUPTED, "it was released before any grip reached the robot")
+_FORGOTTEN = Refusal(why.REASON_JOURNAL_FAULT, "the journal that would say what became of it was lost")
+
+
+class Picks:
+    """Owns the pick that is between the fingers, and each pick's record in the journal."""
+
+    def __init__(self, gripper: Gripper, guard: Guard, journal: Journal, observer: Observer | None) -> None:
+        self._gripper, self._guard, self._journal, self._observer = gripper, guard, journal, observer
+        self.hold: Hold | None = None
+        self._holds: asyncio.Queue[Hold] = asyncio.Queue()
+        self._opening = asyncio.Lock()
+        if (entry := journal.unreleased()) and entry.checkpoint:
+            self._begin(entry).resume(entry.pick.result, entry.checkpoint)
+
+    @property
+    def busy(self) -> Refusal | None:
+        if self.hold:
+            return Refusal(why.REASON_BUSY, f"release {self.hold.command.pick_id} first")
+        return Refusal(why.REASON_BUSY, "the fingers are opening") if self._opening.locked() else None
+
+    async def run(self, relaxation: grpc.aio.Channel | None) -> None:
+        """Run each pick's hold loop in turn, until cancelled."""
+        while True:
+            await (await self._holds.get()).run(relaxation)
+
+    def holding(self, pick_id: str) -> Hold | None:
+        return self.hold if self.hold and self.hold.command.pick_id == pick_id else None
+
+    def find(self, pick_id: str) -> Entry | None:
+        """As it stands now. A plan that an on-board picker has written here is not a pick yet."""
+        if hold := self.holding(pick_id):
+            self._entry.pick.result.CopyFrom(hold.result)
+            return self._entry
+        entry = self._journal.find(pick_id)
+        return None if entry and entry.pick.result.state == pb.PICK_STATE_PLANNED else entry
+
+    async def grip(self, pick: Pick, stamp: pb.Stamp) -> None:
+        if self._observer:
+            self._observer(pick.order, pb.PICK_STATE_GRIPPING)
+        # The first move only makes room, so it need not wait for the disk. A crash before the
+        # pick is written there voids the lease, and with it any repeat of this command.
+        await self._begin(Entry(pick, stamp)).tick()
+
+    def end(self, pick: Pick, result: pb.PickResult, stamp: pb.Stamp | None = None) -> None:
+        """A pick that the fingers never began."""
+        pick.result.CopyFrom(result)
+        _log(pick)
+        self._journal.save(Entry(pick, stamp))
+
+    async def first_result(self, pick_id: str) -> pb.PickResult:
+        """Once the fruit is held, or the attempt is over and the fingers are still."""
+        if hold := self.holding(pick_id):
+            await hold.settled()
+        entry = self.find(pick_id)
+        assert entry is not None
+        return entry.first_result or entry.pick.result
+
+    async def release_unknown(self, pick: Pick) -> Refusal | None:
+        """Its Grip was lost on the way, and must not run if it turns up; or else the journal was lost."""
+        state = pick.result.state
+        if not (self._journal.lost or state == pb.PICK_STATE_HOLDING):
+            self.end(pick, pick.result if is_final(state) else _NEVER_GRIPPED.result())
+            return None
+        if refusal := await self.open():
+            return refusal
+        self.end(pick, pick.result if is_final(state) else _FORGOTTEN.result(pb.PICK_STATE_UNKNOWN))
+        return None
+
+    async def open(self) -> Refusal | None:
+        """With no pick known, let go of whatever the fingers may hold."""
+        try:
+            async with self._opening:
+                if not self.hold:
+                    await open_fingers(self._gripper)
+        except GripperError as error:
+            return Refusal(why.REASON_GRIPPER_FAULT, str(error))
+        return None
+
+    def _begin(self, entry: Entry) -> Hold:
+        command = pb.Command(pick_id=entry.pick.pick_id, grip=entry.pick.order)
+        self._entry, self.hold = entry, Hold(command, self._gripper, self._guard, self._record)
+        self._recorded_state = entry.pick.result.state
+        self._holds.put_nowait(self.hold)
+        return self.hold
+
+    def _record(self) -> None:
+        hold, entry = self.hold, self._entry
+        assert hold is not None
+        state = hold.result.state
+        entry.pick.result.CopyFrom(hold.result)
+        if state == pb.PICK_STATE_HOLDING and not entry.first_result:
+            entry = self._entry = entry._replace(first_result=copy.deepcopy(hold.result))
+        self._journal.save(entry._replace(checkpoint=None if hold.opened else hold.checkpoint()))
+        if self._journal.fault:
+            cause = Refusal(why.REASON_JOURNAL_FAULT, self._journal.fault)
+            (hold.abandon if state == pb.PICK_STATE_GRIPPING else hold.raise_alarm)(cause)
+        if state != self._recorded_state:
+            self._recorded_state = state
+            _log(entry.pick)
+            if self._observer and state != pb.PICK_STATE_GRIPPING:
+                self._observer(entry.pick.order, state)
+        if hold.opened:
+            self.hold = None
+
+
+def _log(pick: Pick) -> None:
+    log.info("pick %s: %s %s", pick.pick_id, state_name(pick.result.state), pick.result.detail)

@@ -1,0 +1,26 @@
+"""On board, the picker's plans are kept in the journal, and reach the fleet with the other records."""
+
+import copy
+from collections.abc import Sequence
+
+from softgrip.errors import NotFoundError, RefusedError
+from softgrip.v1.common_pb2 import REASON_JOURNAL_FAULT, REASON_SPOOL_FULL
+from softgrip.v1.picker_pb2 import Pick
+from softgrip_gateway.journal import MAX_UNSENT, Entry, Journal
+
+
+class JournalPlans:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    async def add(self, planned: Sequence[Pick]) -> None:
+        if self._journal.fault:
+            raise RefusedError(f"journal_fault: {self._journal.fault}", REASON_JOURNAL_FAULT)
+        if self._journal.unsent + len(planned) > MAX_UNSENT:
+            raise RefusedError("spool_full: the fleet has not taken this robot's records", REASON_SPOOL_FULL)
+        self._journal.save(*(Entry(copy.deepcopy(pick)) for pick in planned))
+
+    async def get(self, pick_id: str) -> Pick:
+        if not (entry := self._journal.find(pick_id)):
+            raise NotFoundError(f"there is no pick {pick_id[:64]!r}")
+        return copy.deepcopy(entry.pick)

@@ -1,0 +1,85 @@
+"""Pushes the journal to any replica of the records service. It is the one path for records."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable
+
+import grpc
+
+from softgrip.errors import SoftgripError
+from softgrip.loops import WarnOnce
+from softgrip.models.frame_store import FrameStore
+from softgrip.rpc.channel import calling
+from softgrip.v1.records_pb2 import UploadFrameRequest, UploadPicksRequest
+from softgrip.v1.records_pb2_grpc import RecordServiceStub
+from softgrip_gateway.journal import Journal
+
+log = logging.getLogger(__name__)
+
+_BATCH, _BATCH_BYTES = 500, 2**19
+_CALL_S = 30.0
+_IDLE_S = 5.0  # a pick under way is sent this often, and a restored database is noticed this soon
+_RETRY_S = 1.0
+
+
+class Uploader:
+    """Owns the journal's place in the database: it sends what follows it, and goes back if told to."""
+
+    def __init__(
+        self, robot_id: str, journal: Journal, connect: Callable[[str], grpc.aio.Channel], address: str
+    ) -> None:
+        self._robot_id, self._journal, self._connect = robot_id, journal, connect
+        self._address, self._stub = address, RecordServiceStub(connect(address))
+        self._outage = WarnOnce(log, "records are waiting on this robot: %s", SoftgripError)
+
+    def try_instead(self, address: str) -> None:
+        """Takes effect only while the present address fails."""
+        if self._outage.ongoing and address not in ("", self._address):
+            self._address, self._stub = address, RecordServiceStub(self._connect(address))
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        while True:
+            await self.flush()
+            if self._outage.ongoing:
+                await asyncio.sleep(_RETRY_S)
+                continue
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_IDLE_S):
+                    await self._journal.ended.wait()
+
+    async def flush(self) -> None:
+        """Send all that is unsent, or as much as the network allows."""
+        journal = self._journal
+        with self._outage.tolerated(), calling(f"the picker at {self._address}"):
+            while True:
+                journal.ended.clear()
+                records = journal.unsent_records(_BATCH, _BATCH_BYTES)
+                request = UploadPicksRequest(
+                    robot_id=self._robot_id,
+                    journal_id=journal.state.journal_id,
+                    after=journal.state.stored_through,
+                    records=records,
+                    drained=len(records) == journal.unsent and not journal.fault,
+                )
+                stored_through = (await self._stub.UploadPicks(request, timeout=_CALL_S)).stored_through
+                if lacking := stored_through < request.after:
+                    log.warning("the database lacks records that it once had; sending them again")
+                journal.confirm(min(stored_through, records[-1].sequence if records else request.after))
+                if not lacking and (request.drained or not records):
+                    return
+
+    async def send_frames(self, frames: FrameStore) -> None:
+        """Until cancelled. Records go first."""
+        outage = WarnOnce(log, "frames are waiting on this robot: %s", SoftgripError)
+        while True:
+            await asyncio.sleep(_RETRY_S)
+            with outage.tolerated(), calling(f"the picker at {self._address}"):
+                for frame_id in [] if self._outage.ongoing else await asyncio.to_thread(frames.unsent):
+                    if self._journal.unsent > _BATCH:
+                        break
+                    if image := await asyncio.to_thread(frames.find, frame_id):
+                        request = UploadFrameRequest(frame_id=frame_id, image=image)
+                        await self._stub.UploadFrame(request, timeout=2 * _CALL_S)
+                    frames.mark_sent(frame_id)

@@ -1,0 +1,112 @@
+"""The gRPC face that on-board robots call."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import grpc
+
+from softgrip.auth.access import caller, require_own
+from softgrip.errors import InputError, RefusedError, UnauthenticatedError, UnavailableError
+from softgrip.loops import run_together
+from softgrip.names import require_name
+from softgrip.v1 import fleet_pb2 as pb
+from softgrip.v1 import fleet_pb2_grpc
+from softgrip_records.attached import AttachedLink
+from softgrip_records.fleet import Fleet
+from softgrip_records.in_use import VersionsInUse
+from softgrip_records.permits import Permits
+
+_SILENCE_S = 20.0
+_PIECE_BYTES = 2**18
+
+
+class FleetServicer(fleet_pb2_grpc.FleetServiceServicer):
+    full_name = "softgrip.v1.FleetService"
+
+    def __init__(
+        self,
+        fleet: Fleet,
+        link: AttachedLink,
+        permits: Permits,
+        versions: VersionsInUse,
+        identify: Callable[[str], object] | None,
+        resident: str | None,
+    ) -> None:
+        """`identify` says whether a token still counts. The `resident` robot's gateway is in this process."""
+        self._fleet, self._link, self._permits, self._versions = fleet, link, permits, versions
+        self._identify, self._resident, self._ending = identify, resident, asyncio.Event()
+
+    def add_to(self, server: grpc.aio.Server) -> None:
+        fleet_pb2_grpc.add_FleetServiceServicer_to_server(self, server)
+
+    def end_streams(self) -> None:
+        """So that robots go to another replica at once."""
+        self._ending.set()
+
+    async def Attach(self, request_iterator: object, context: Any) -> None:  # type: ignore[override]
+        if not isinstance(first := await asyncio.wait_for(context.read(), _SILENCE_S), pb.AttachRequest):
+            return
+        robot_id = require_own(require_name("robot_id", first.robot_id))
+        if robot_id == self._resident:
+            raise InputError(f"{robot_id} is the name of this server's own robot; give another with --robot")
+        commands, writing = await self._link.listen(robot_id), asyncio.Lock()
+        asks: asyncio.Queue[float] = asyncio.Queue(maxsize=4)
+
+        async def write(**news: Any) -> None:
+            async with writing:
+                await context.write(pb.AttachResponse(**news))
+
+        async def read(request: object) -> None:
+            while isinstance(request, pb.AttachRequest):
+                self._link.heard(robot_id)
+                if request.HasField("reply"):
+                    await self._link.reply(robot_id, request.reply)
+                elif not asks.full():
+                    asks.put_nowait(request.asked_at_s)
+                request = await asyncio.wait_for(context.read(), _SILENCE_S)
+
+        async def pass_commands_on() -> None:
+            async for command in commands:
+                await write(command=command)
+
+        async def renew() -> None:
+            clock, renewed_s = asyncio.get_running_loop().time, None
+            while True:
+                asked_at_s = await asks.get()
+                self._require_credentials()
+                with contextlib.suppress(UnavailableError, RefusedError):  # no permit until it has stopped
+                    await self._fleet.deliver_stop(
+                        robot_id, ask_database=not renewed_s or clock() > renewed_s + 3
+                    )
+                    duration_s, renewed_s = await self._permits.duration_s(), clock()
+                    await self._fleet.heard(robot_id, duration_s)
+                    await write(permit=pb.Permit(asked_at_s=asked_at_s, duration_s=duration_s))
+
+        await run_together(
+            read(first), pass_commands_on(), renew(), self._link.bridge(robot_id), self._ended()
+        )
+
+    async def ListInUse(self, request: pb.ListInUseRequest, context: object) -> pb.ListInUseResponse:
+        return pb.ListInUseResponse(refs=await self._versions.refs())
+
+    async def DownloadVersion(self, request: pb.DownloadVersionRequest, context: Any) -> None:  # type: ignore[override]
+        for file, data in (await asyncio.to_thread(self._versions.load, request.ref)).stored_files().items():
+            for start in range(0, len(data), _PIECE_BYTES):
+                piece = pb.DownloadVersionResponse(file=file, data=data[start : start + _PIECE_BYTES])
+                await asyncio.wait_for(context.write(piece), 3 * _SILENCE_S)
+
+    async def ConfigurePermit(
+        self, request: pb.ConfigurePermitRequest, context: object
+    ) -> pb.ConfigurePermitResponse:
+        if request.HasField("duration_s"):
+            await asyncio.to_thread(self._permits.write, request.duration_s)
+        return pb.ConfigurePermitResponse(duration_s=await asyncio.to_thread(self._permits.read))
+
+    async def _ended(self) -> None:
+        await self._ending.wait()
+
+    def _require_credentials(self) -> None:
+        if self._identify and (who := caller.get()) and not self._identify(who.token):
+            raise UnauthenticatedError("the robot's credentials were revoked")

@@ -1,0 +1,40 @@
+"""What on-board robots fetch: the version of each model and crop that the cluster's plans use."""
+
+import asyncio
+import time
+
+from softgrip.errors import InputError
+from softgrip.models.crops import KIND as CROP
+from softgrip.models.crops import CropStore
+from softgrip.models.mirror import MIRRORED, Ref
+from softgrip.models.store import Model, ModelStore
+
+_FRESH_S = 2.0
+
+
+class VersionsInUse:
+    def __init__(self, store: ModelStore, crops: CropStore) -> None:
+        self._store, self._crops = store, crops
+        self._listing, self._listed_s = asyncio.Lock(), -_FRESH_S
+        self._refs: list[str] = []
+
+    async def refs(self) -> list[str]:
+        """One reading of the store serves every robot that asks."""
+        async with self._listing:
+            if time.monotonic() > self._listed_s + _FRESH_S:
+                self._refs, self._listed_s = await asyncio.to_thread(self._list), time.monotonic()
+        return self._refs
+
+    def load(self, text: str) -> Model:
+        ref = Ref.parse(text)
+        if ref.kind not in MIRRORED:
+            raise InputError(f"robots do not fetch {ref.kind} models")
+        if ref.kind == CROP and (crop := self._crops.version(ref.name)).version == ref.version:
+            return crop  # it may be a file, and not in the store
+        return self._store.load(ref.kind, f"{ref.name}@{ref.version}")
+
+    def _list(self) -> list[str]:
+        store = self._store
+        models = [(kind, name) for kind in MIRRORED if kind != CROP for name in store.names(kind)]
+        refs = [f"{kind}/{name}@{used[-1]}" for kind, name in models if (used := store.history(kind, name))]
+        return [*refs, *(self._crops.version(name).ref for name in self._crops.names())]

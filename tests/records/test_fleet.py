@@ -1,0 +1,108 @@
+"""Stops, with two replicas and their gateways on one real Redis."""
+
+import asyncio
+import contextlib
+from datetime import UTC
+
+import pytest
+
+from softgrip.auth.credentials import Credentials
+from softgrip.errors import UnavailableError
+from softgrip.grippers import load_profile
+from softgrip.link.memory import MemoryLink
+from softgrip.settings import load_settings
+from softgrip.v1.command_pb2 import Command, Signal, Stamp
+from softgrip_app.robot import open_journal, start_gateway
+from softgrip_app.wiring import assembling
+from softgrip_records.fleet import Fleet
+from tests.gateway.bench import FaultyRig, order
+from tests.support import eventually
+
+
+@pytest.fixture
+async def parts():
+    async with assembling(load_settings()) as parts:
+        yield parts
+
+
+def gateway(parts, link, name, rig=None):
+    return start_gateway(parts, link, name, rig or FaultyRig(load_profile("rg2")), open_journal(parts, name))
+
+
+@pytest.mark.parametrize("everyone", [False, True])
+async def test_a_stop_outlives_its_replica_and_latches_once(redis, engine, parts, everyone):
+    link = await parts.link(redis.url)
+    here, doomed = await gateway(parts, link, "here"), Fleet(engine, link)
+    for robot_id in ("here", "away"):
+        await doomed.heard(robot_id)
+    if everyone:
+        assert await doomed.stop_all(0) == (["here"], ["away"])
+    else:
+        with pytest.raises(UnavailableError, match="repeated until it does"):
+            await doomed.stop("away", "key")
+    for _ in range(2):
+        parts.start(Fleet(engine, link).follow())
+    away = await gateway(parts, link, "away")
+    await eventually(lambda: away.status().stopped)
+    await asyncio.sleep(1.5)  # long enough for both replicas to repeat it
+    assert (away.status().stop_id, here.status().stop_id) == (1, everyone)
+
+
+async def test_a_stop_of_a_misspelt_name_is_not_kept(engine):
+    fleet = Fleet(engine, MemoryLink())
+    with pytest.raises(UnavailableError, match="no such robot"):
+        await fleet.stop("robto-1", "key")
+    assert await fleet.survey() == []
+
+
+async def test_no_grip_overtakes_a_stop_that_another_replica_keeps(engine, parts):
+    link = await parts.link(None)
+    first, second = Fleet(engine, link), Fleet(engine, link)
+    await first.heard("r")
+    await first.stop_all(0)
+    with pytest.raises(UnavailableError):
+        await second.deliver_stop("r")
+    robot = await gateway(parts, link, "r")
+    await second.deliver_stop("r")
+    assert robot.status().stopped
+
+
+async def test_a_stop_needs_no_database(parts, postgres, monkeypatch):
+    monkeypatch.setenv("SOFTGRIP_DATABASE_URL", postgres.new_database())
+    async with assembling(load_settings()) as cluster:
+        link = await parts.link(None)
+        fleet, robot = Fleet(cluster.engine, link), await gateway(parts, link, "r")
+        await fleet.heard("r")
+        postgres.kill()
+        with contextlib.ExitStack() as afterwards:
+            afterwards.callback(postgres.start)
+            assert await fleet.stop_all(0) == (["r"], [])
+            assert (await fleet.stop("r", "key")).stop_id == robot.status().stop_id == 2
+
+
+async def test_a_stop_overtakes_a_grip_that_arrives_with_it(parts):
+    link, rig = await parts.link(None), FaultyRig(load_profile("rg2-ft"))
+    await gateway(parts, link, "r", rig)
+    status = (await link.send("r", Command(acquire_s=60), 5)).status
+    grip = Command(pick_id="p", stamp=Stamp(epoch=status.epoch, sequence=1, deadline_s=30), grip=order())
+    reply, _ = await asyncio.gather(link.send("r", grip, 5), link.send("r", Command(stop=Signal()), 5))
+    assert ("stopped" in reply.detail, rig.wire) == (True, [])
+
+
+async def test_a_silent_robot_is_listed_with_the_contact_and_permit_that_another_picker_saved(
+    engine, monkeypatch
+):
+    monkeypatch.setattr("softgrip_records.contacts._SAVE_S", 0.01)
+    first, second = (Fleet(engine, MemoryLink()) for _ in range(2))
+    for name in ("heard", "never"):
+        Credentials(engine).issue(name, "robot")
+    first.contacts.note("heard", permit_s=900)
+    first.contacts.note("heard")
+    noted, saving = (await first.contacts.latest())["heard"], asyncio.create_task(first.contacts.keep_saved())
+    async with asyncio.timeout(30):
+        while not await second.contacts.latest():
+            await asyncio.sleep(0.01)
+    saving.cancel()
+    heard, never = await second.survey()
+    assert (heard.last_contact_at.ToDatetime(UTC), heard.permit_ends_at.ToDatetime(UTC)) == noted
+    assert (heard.HasField("status"), never.HasField("last_contact_at")) == (False, False)
