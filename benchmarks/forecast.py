@@ -14,13 +14,14 @@ from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from softgrip.formats.curves.exports import read_export
 from softgrip.models.store import ModelStore
 from softgrip_relaxation.forecast import measured, recipes
 from softgrip_relaxation.forecast.forecaster import FILE, Follower, Forecaster
 from softgrip_relaxation.forecast.measured import SCORED_AT_S, SEEN_S, MeasuredCurve
 from softgrip_relaxation.forecast.train import examples_of
 from softgrip_relaxation.lab.classical import fit_maxwell, maxwell
-from softgrip_relaxation.lab.exports import read_export
+from softgrip_relaxation.lab.holds import find_holds
 from softgrip_sim.fruit import grow
 from softgrip_sim.materials import random_curve
 
@@ -31,7 +32,7 @@ DEVELOPMENT_DAYS = ("2025-06-19", "2025-07-17")
 
 class Gelatin:
     def __init__(self, day, recording):
-        self.day, self.curve = day, MeasuredCurve.of(recording)
+        self.day, self.curve = day, MeasuredCurve.of(recording, *find_holds(recording))
         start_s = self.curve.held[0, 0]
         self.time_s, self.force_n = self.curve.held[:, 0] - start_s, self.curve.held[:, 1]
         self.true_n = np.interp(SCORED_AT_S, self.time_s, self.force_n)
@@ -153,7 +154,7 @@ def reading_s(folder, rows):
     np.savetxt(
         path := folder / "long.csv", table, "%.5f", ",", header="time_s,force_n,travel_mm", comments=""
     )
-    return {"rows": rows, "seconds": common.cpu_s(lambda: read_export(path)[0].hold())}
+    return {"rows": rows, "seconds": common.cpu_s(lambda: find_holds(read_export(path)[0]))}
 
 
 def measure(options):

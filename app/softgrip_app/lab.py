@@ -1,16 +1,19 @@
-"""Lends the console the parts of vision and relaxation that it runs itself."""
+"""Lends the console the parts of vision, hardness and relaxation that it runs itself."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from softgrip.formats.curves.exports import Reading, read_export, split_columns
 from softgrip.models.crops import CropStore
 from softgrip.models.store import ModelStore
 from softgrip.settings import Settings
-from softgrip_console.backends import Lab
+from softgrip_console.backends import Lab, Pressing
+from softgrip_hardness.extract import extract, read_sizes
 from softgrip_relaxation.forecast.forecaster import DEFAULT_MODEL, Forecaster
+from softgrip_relaxation.lab.contact import Geometry
 from softgrip_relaxation.lab.examine import examine
-from softgrip_relaxation.lab.exports import read_export
 from softgrip_vision.annotate import annotated_jpeg
 
 
@@ -19,10 +22,23 @@ def lab(settings: Settings) -> Lab:
     crops = CropStore(store, settings.home)
 
     def examine_export(
-        export: Path, units: Mapping[str, str], diameter_mm: float | None, crop: str
+        export: Path, reading: Reading, pressing: Pressing, from_hold_s: float | None
     ) -> list[dict[str, Any]]:
         forecaster = Forecaster.from_store(store.load("relaxation", DEFAULT_MODEL))
-        poisson_ratio = crops.get(crop).poisson_ratio
-        return [examine(each, forecaster, diameter_mm, poisson_ratio) for each in read_export(export, units)]
+        geometry = Geometry.of(
+            pressing.contact, pressing.diameter_mm, pressing.probe_mm, crops.get(pressing.crop).poisson_ratio
+        )
+        recordings = read_export(export, reading)
+        return [hold for each in recordings for hold in examine(each, forecaster, geometry, from_hold_s)]
 
-    return Lab(annotated_jpeg, examine_export, crops.names)
+    return Lab(annotated_jpeg, examine_export, _extract, crops.names)
+
+
+def _extract(
+    exports: Sequence[Path], reading: Reading, sizes: Path | None, drop_percent: float
+) -> dict[str, Any]:
+    own, others = split_columns(reading.columns, sizes)
+    known = read_sizes(sizes, others) if sizes else None
+    found = extract(exports, replace(reading, columns=own), known, drop_percent / 100)
+    tests = [test | {"curve": curve} for test, curve in zip(found.tests, found.curves, strict=True)]
+    return {"tests": tests, "notes": found.notes, "table_rows": len(found.table), "table_csv": found.csv}

@@ -6,8 +6,9 @@ import pytest
 from scipy.special import gamma
 
 from softgrip.errors import InputError
+from softgrip.formats.curves.exports import read_export
 from softgrip_relaxation.lab.classical import fit_caputo, fit_maxwell
-from softgrip_relaxation.lab.exports import read_export
+from softgrip_relaxation.lab.holds import find_holds
 
 TIME = np.arange(0, 461) / 20
 TRAVEL = np.interp(TIME, [0.5, 1.5, 21.5, 22.5], [0, 1, 1, 0])
@@ -60,7 +61,8 @@ DIALECTS = {
 def test_every_dialect_gives_the_same_curve(dialect):
     (recording,) = read_export(DIALECTS[dialect]())
     np.testing.assert_allclose(recording.force_n, FORCE, atol=1e-3)
-    assert recording.time_s[[recording.hold().start, recording.hold().stop - 1]] == pytest.approx([1.5, 21.5])
+    ((start, stop, fault),) = find_holds(recording)
+    assert (*recording.time_s[[start, stop - 1]], fault) == pytest.approx((1.5, 21.5, None))
 
 
 def test_tests_side_by_side_in_a_workbook():
@@ -140,6 +142,6 @@ def test_fits_are_within_their_stated_uncertainty():
 
 def test_real_exports_open(reference):
     paths = sorted(reference.glob("mechanics/exports-*/*/*"))
-    assert [each.hold() for path in paths for each in read_export(path)] == [None] * 9
+    assert [find_holds(each) for path in paths for each in read_export(path)] == [[]] * 9
     (gelatin,) = read_export(reference / "mechanics/relax-gelatin/raw/2025-07-14_1.TXT")
-    assert np.ptp(gelatin.time_s[slice(*gelatin.hold())]) == pytest.approx(60.3, abs=0.3)
+    assert np.ptp(gelatin.time_s[find_holds(gelatin)[0].rows]) == pytest.approx(60.3, abs=0.3)

@@ -4,8 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from softgrip_tuner.rsm import design, genetic, terms
-from softgrip_tuner.rsm.space import MAX_FACTORS
+from softgrip.v1.tuner_pb2 import Factor
+from softgrip_tuner.rsm import analysis, design, genetic, terms
+from softgrip_tuner.rsm.space import MAX_FACTORS, Space
 from tests.support import BERRIES
 
 PUBLISHED_F = {
@@ -149,3 +150,33 @@ def test_textbook_examples(cli, reference, table, options, f, r2_adjusted, lack_
         lack_of_fit,
         x1,
     )
+
+
+def summary_of(response, terms="auto", blocks=()):
+    """Of a response over a three-level grid in two factors, each point run twice."""
+    points = np.array([(a, b) for a in (-1, 0, 1) for b in (-1, 0, 1)] * 2, float)
+    space = Space([Factor(name=name, low=-1, high=1) for name in "ab"])
+    return analysis.analyse(space, points, response(*points.T), terms, blocks=blocks, generations=5).summary()
+
+
+@pytest.mark.parametrize(("terms", "step"), [("auto", 0), ("cubic", 0), ("auto", 20)])
+def test_noise_has_no_optimum_even_between_blocks_that_differ(terms, step):
+    rng, later = np.random.default_rng(0), np.arange(18) >= 9
+    blocks = list(map(str, later)) if step else ()
+    results = [
+        summary_of(lambda a, b: rng.normal(10, 1, 18) + step * later, terms, blocks) for _ in range(12)
+    ]
+    assert sum(result["optimum"] is not None for result in results) <= 1
+
+
+def test_the_interval_at_the_optimum_holds_the_truth():
+    def truth(a, b):
+        return 5 + 2 * (a - 0.3) ** 2 + 3 * (b + 0.2) ** 2
+
+    rng, scores = np.random.default_rng(0), []
+    for _ in range(25):
+        result = summary_of(lambda a, b: truth(a, b) + rng.normal(0, 0.2, 18), "quadratic")
+        (low, high), run = result["confidence_interval"], result["prediction_interval"]
+        assert run[0] < low < high < run[1]
+        scores.append((truth(**result["optimum"]) - result["predicted"]) / ((high - low) / 2 / 2.179))
+    assert 0.7 < np.std(scores) < 1.5

@@ -9,8 +9,8 @@ from softgrip.errors import RefusedError
 from softgrip.settings import load_settings
 from softgrip.v1.tuner_pb2 import ExportOptions, JobSpec
 from softgrip_app import tables
-from softgrip_app.cli.hardness import Columns, Skip, table_options
 from softgrip_app.cli.output import Json, model_store, show
+from softgrip_app.cli.reading import Columns, Sheet, Skip, mapping, table_options
 from softgrip_app.cli.relaxation import Specimen
 
 if TYPE_CHECKING:
@@ -60,6 +60,7 @@ def promote(
     ref: Ref,
     data: Annotated[Path, typer.Argument(help="A table or folder of the kind that the model learns from.")],
     columns: Columns = None,
+    sheet: Sheet = "",
     skip_bad_rows: Skip = False,
     specimen: Specimen = "",
     as_json: Json = False,
@@ -75,7 +76,8 @@ def promote(
         name = f"{store.resolve(kind, name)[0]}@{store.versions(kind)[name][-1]}"
     candidate = store.load(kind, name)
     spec = JobSpec(
-        table=table_options("", columns, "", skip_bad_rows), exports=ExportOptions(specimen=specimen)
+        table=table_options("", columns, "", skip_bad_rows, sheet),
+        exports=ExportOptions(specimen=specimen, columns=mapping(columns), sheet=sheet),
     )
     verdict = review(
         Task(spec, data, store, load_settings().home), candidate, CATALOGUE.judge, promote=True

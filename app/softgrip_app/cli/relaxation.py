@@ -1,7 +1,7 @@
 """`softgrip relaxation ...`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -11,16 +11,10 @@ from softgrip.v1.tuner_pb2 import ExportOptions, JobSpec
 from softgrip_app import tables
 from softgrip_app.cli.jobs import Remote, run_job
 from softgrip_app.cli.output import Json, Report, crop_store, model_store, numbers, progress, show
+from softgrip_app.cli.reading import Columns, Exports, Out, Samples, Sheet, Tare, Unit, mapping, units
 
 app = typer.Typer(help="Stress relaxation: fit, forecast, compare and train.", no_args_is_help=True)
 
-Unit = Annotated[str, typer.Option(help="For a file that does not say.", rich_help_panel="Reading")]
-Tare = Annotated[
-    bool | None,
-    typer.Option(
-        help="Subtract the first force. Default: if it starts out of contact.", rich_help_panel="Reading"
-    ),
-]
 Folder = Annotated[Path, typer.Argument(help="Exports, with or without a manifest.csv.")]
 Specimen = Annotated[str, typer.Option(help="The manifest's column to split by. Default: specimen or day.")]
 Diameter = Annotated[float | None, typer.Option(help="The fruit's, to turn force into stress.")]
@@ -34,40 +28,61 @@ _NO_FORECAST = (
 
 @app.command()
 def fit(
-    export: Path,
+    exports: Exports,
+    contact: Annotated[
+        Literal["one-plate", "two-plates", "flat-probe"] | None,
+        typer.Option(help="How the fruit was pressed. Default with a diameter: one-plate."),
+    ] = None,
     diameter_mm: Diameter = None,
+    probe_mm: Annotated[float | None, typer.Option(help="A flat probe's diameter.")] = None,
     crop: StressCrop = "tomato",
+    samples: Samples = None,
+    out: Out = None,
     time_unit: Unit = "",
     force_unit: Unit = "",
     travel_unit: Unit = "",
     tare: Tare = None,
+    columns: Columns = None,
+    sheet: Sheet = "",
     report: Report = None,
     as_json: Json = False,
 ) -> None:
-    """Maxwell and Caputo fits to the hold of each test in an export."""
-    from softgrip_relaxation.lab.analysis import NO_HOLD, Relaxation
-    from softgrip_relaxation.lab.exports import read_export
+    """Maxwell and Caputo fits to every hold of every test."""
+    from softgrip.formats.curves.batch import find_exports, manifest_of
+    from softgrip.formats.curves.exports import Reading, split_columns
+    from softgrip.formats.sample_sheet import SampleSheet
+    from softgrip.formats.tables.quantities import DIAMETER
+    from softgrip_app.batches import check_out, write_batch
+    from softgrip_relaxation.lab.batch import FIGURES, Setup, fit_exports
 
-    recordings = read_export(export, _units(time_unit, force_unit, travel_unit), tare=tare)
-    holds = [Relaxation.of(each, diameter_mm, _poisson_ratio(crop)) for each in recordings]
-    if not any(holds):
-        raise InputError(f"{export}: {NO_HOLD}")
-    curves = [
-        hold.summary() if hold else {"name": each.name, "reason": "no_hold", "detail": NO_HOLD}
-        for each, hold in zip(recordings, holds, strict=True)
-    ]
+    check_out(out, [*exports, samples])
+    paths, samples = find_exports(exports, [samples, out]), samples or manifest_of(exports)
+    own, others = split_columns(mapping(columns), samples)
+    known = SampleSheet.read(samples, [DIAMETER], others) if samples else None
+    setup = Setup(contact, diameter_mm, probe_mm, _poisson_ratio(crop), known)
+    with progress("Fitting") as step:
+        reading = Reading(units(time_unit, force_unit, travel_unit), own, sheet, tare)
+        results = fit_exports(paths, reading, setup, step, keep_curves=bool(report))
+    curves = [curve for curve, _ in results]
     if report:
         from softgrip_app.reports.relaxation import write_fits
 
-        write_fits(report, [hold for hold in holds if hold])
-    parts = [f"{c['name']}: {NO_HOLD}" if "reason" in c else tables.relaxation_fit(c) for c in curves]
-    show({"curves": curves}, as_json, *parts)
+        write_fits(report, results)
+    rows = tables.relaxation_rows(curves)
+    summary, written = write_batch(out, rows, known, FIGURES, by=["hold"])
+    each = [tables.relaxation_fit(curve) for curve in curves if len(paths) == 1 or "reason" in curve]
+    listing = [tables.relaxation_batch(rows)] if len(paths) > 1 else []
+    show({"curves": curves, **summary}, as_json, *listing, *each, *tables.notes(curves, "sample"), *written)
 
 
 @app.command()
 def forecast(
-    exports: list[Path],
-    ahead_s: Annotated[str, typer.Option(help="Horizons from the last row, up to 60.")] = "1,3,8",
+    exports: Exports,
+    ahead_s: Annotated[str, typer.Option(help="Horizons, up to 60.")] = "1,3,8",
+    from_hold_s: Annotated[
+        float | None, typer.Option(help="Forecast from this far into the hold. Default: the last row.")
+    ] = None,
+    hold: Annotated[int | None, typer.Option(min=1, help="Which of several. Default: the last.")] = None,
     floor_n: Annotated[
         float | None, typer.Option(help="Also give the time until the force is under this.")
     ] = None,
@@ -76,50 +91,40 @@ def forecast(
     force_unit: Unit = "",
     travel_unit: Unit = "",
     tare: Tare = None,
+    columns: Columns = None,
+    sheet: Sheet = "",
+    report: Report = None,
     as_json: Json = False,
 ) -> None:
-    """The force ahead of each export's last row, with the width unchanged."""
+    """The force ahead of each export's last row, or of a point of its hold, with the width unchanged."""
+    from softgrip.formats.curves.batch import find_exports
+    from softgrip.formats.curves.exports import Reading, read_export
     from softgrip_relaxation.forecast.forecaster import Forecaster
     from softgrip_relaxation.forecast.outlook import horizons
-    from softgrip_relaxation.lab.exports import read_export
+    from softgrip_relaxation.lab.forecasting import forecast_test
 
     stored, ahead = model_store().load("relaxation", model), horizons(numbers("--ahead-s", ahead_s))
-    forecaster, units = Forecaster.from_store(stored), _units(time_unit, force_unit, travel_unit)
-    forecasts: list[dict[str, Any]] = []
-    rows: list[dict[str, Any]] = []
-    for recording in (each for path in exports for each in read_export(path, units, tare=tare)):
-        follower, now_s = forecaster.follow(recording.samples.tolist()), float(recording.time_s[-1])
-        entry: dict[str, Any] = {"name": recording.name, "time_s": now_s, "unexplained_fall": follower.fell}
-        points = [follower.outlook.at(now_s + s) for s in ahead] if follower.outlook else []
-        entry |= {key: [point[i] for point in points] for i, key in enumerate(("low_n", "force_n", "high_n"))}
-        if not follower.outlook:
-            entry |= {"reason": "not_loaded", "detail": "nothing is being pressed at the last row"}
-            rows.append(entry | {"force_n": None})
-        elif floor_n is not None:
-            entry["time_to_floor_s"] = follower.outlook.time_to(
-                require_between("--floor-n", floor_n, 1e-6, 1e9), now_s
-            )
-        forecasts.append(entry)
-        rows += [
-            entry | {"ahead_s": s, "force_n": median, "interval": f"{low:#.4g} to {high:#.4g}"}
-            for s, (low, median, high) in zip(ahead, points, strict=False)
-        ]
-    listing = tables.section(
-        "",
-        rows,
-        ("Test", "name", ""),
-        ("Ahead, s", "ahead_s", "g"),
-        ("Force, N", "force_n", "#.4g"),
-        ("90 % interval", "interval", "s"),
-        ("To floor, s", "time_to_floor_s", ".1f"),
-        ("No forecast, because", "detail", ""),
+    if floor_n is not None:
+        require_between("--floor-n", floor_n, 1e-6, 1e9)
+    forecaster = Forecaster.from_store(stored)
+    reading = Reading(units(time_unit, force_unit, travel_unit), mapping(columns), sheet, tare)
+    recordings = (each for path in find_exports(exports) for each in read_export(path, reading))
+    made = [forecast_test(recording, forecaster, from_hold_s, hold) for recording in recordings]
+    results: list[dict[str, Any]] = [each.summary(ahead, floor_n) for each in made]
+    parts: list[tables.Section | str] = (
+        [tables.forecasts(results, ahead)] if any(f.outlook for f in made) else []
     )
-    falls = [
-        f"{each['name']}: the force fell further than relaxation explains."
-        for each in forecasts
-        if each["unexplained_fall"]
-    ]
-    show({"forecasts": forecasts, "ahead_s": ahead, "model": stored.ref}, as_json, listing, *falls)
+    for each in results:
+        if "reason" in each:
+            parts.append(f"{each['name']}: no forecast, because {each['detail']}.")
+        elif each["unexplained_fall"]:
+            parts.append(f"{each['name']}: the force fell further than relaxation explains.")
+    parts += tables.notes(results, "name")
+    if report:
+        from softgrip_app.reports.relaxation import write_forecasts
+
+        write_forecasts(report, made, parts)
+    show({"forecasts": results, "ahead_s": ahead, "model": stored.ref}, as_json, *parts)
 
 
 @app.command()
@@ -133,14 +138,18 @@ def compare(
     force_unit: Unit = "",
     travel_unit: Unit = "",
     tare: Tare = None,
+    columns: Columns = None,
+    sheet: Sheet = "",
     report: Report = None,
     as_json: Json = False,
 ) -> None:
     """The published stress models, scored on specimens that they were not fitted to."""
+    from softgrip.formats.curves.exports import Reading
     from softgrip_relaxation.lab import compare as study
     from softgrip_relaxation.lab.folder import read_folder
 
-    trials, no_hold = read_folder(folder, _units(time_unit, force_unit, travel_unit), specimen, tare)
+    reading = Reading(units(time_unit, force_unit, travel_unit), mapping(columns), sheet, tare)
+    trials, no_hold = read_folder(folder, reading, specimen)
     with progress("Training the estimator") as step:
         comparison = study.compare(trials, diameter_mm, _poisson_ratio(crop), epochs, step)
     if report:
@@ -175,10 +184,18 @@ def train(
     force_unit: Unit = "",
     travel_unit: Unit = "",
     tare: Tare = None,
+    columns: Columns = None,
+    sheet: Sheet = "",
     as_json: Json = False,
 ) -> None:
     """Fine-tune the forecaster on your lab's exports."""
-    options = ExportOptions(units=_units(time_unit, force_unit, travel_unit), specimen=specimen, tare=tare)
+    options = ExportOptions(
+        units=units(time_unit, force_unit, travel_unit),
+        columns=mapping(columns),
+        sheet=sheet,
+        specimen=specimen,
+        tare=tare,
+    )
     metrics = run_job(
         JobSpec(kind="relaxation", name=name, base=base, steps=steps, exports=options), folder, tuner
     )
@@ -211,13 +228,9 @@ def pretrain(
     show({"model": model.ref, **model.manifest.metrics}, as_json, f"Published {model.ref}.")
 
 
-def _units(time: str, force: str, travel: str) -> dict[str, str]:
-    return {"time": time, "force": force, "travel": travel}
-
-
 def _poisson_ratio(crop: str) -> float:
     return crop_store().get(crop).poisson_ratio
 
 
 def _left_out(names: list[str]) -> list[str]:
-    return [f"Left out, for want of a hold: {', '.join(names)}"] if names else []
+    return [f"Left out, for want of a sound hold: {', '.join(names)}"] if names else []

@@ -8,9 +8,10 @@ import typer
 from softgrip.errors import InputError
 from softgrip.v1.tuner_pb2 import ExportOptions, Factor, JobSpec, Search
 from softgrip_app import tables
-from softgrip_app.cli.hardness import Columns, Group, Skip, table_options
+from softgrip_app.cli.hardness import Group
 from softgrip_app.cli.jobs import Remote, run_job
 from softgrip_app.cli.output import Json, Report, model_store, names, show
+from softgrip_app.cli.reading import Columns, Sheet, Skip, mapping, table_options
 from softgrip_app.cli.relaxation import Specimen
 
 app = typer.Typer(help="Response surfaces and tuning.", no_args_is_help=True)
@@ -63,7 +64,7 @@ def design(
 
 @app.command()
 def analyse(
-    table: Annotated[Path, typer.Argument(help="CSV or xlsx, one run a row.")],
+    table: Annotated[Path, typer.Argument(help="CSV or Excel, one run a row.")],
     response: Annotated[str, typer.Option(help="The column to minimise.")],
     factors: Annotated[str, typer.Option(help="The columns that were varied, as a,b.")],
     log: Annotated[bool, typer.Option("--log", help="Fit the response's natural logarithm.")] = False,
@@ -75,6 +76,9 @@ def analyse(
     integer: Annotated[str, typer.Option(help="The factors that take whole numbers only.")] = "",
     log_factors: Annotated[str, typer.Option(help="The factors that are spaced by ratio.")] = "",
     maximise: Annotated[bool, typer.Option("--maximise")] = False,
+    columns: Columns = None,
+    sheet: Sheet = "",
+    skip_bad_rows: Skip = False,
     seed: Seed = 0,
     report: Report = None,
     as_json: Json = False,
@@ -82,18 +86,19 @@ def analyse(
     """Fit a response surface to a table of runs, give its ANOVA, and find its optimum."""
     import numpy as np
 
-    from softgrip.formats.tables.columns import Table
+    from softgrip.formats.tables.columns import Table, left_out_notes
     from softgrip_tuner.rsm import analysis
     from softgrip_tuner.rsm.space import Space
     from softgrip_tuner.rsm.terms import parse
 
     varied = names(factors)
-    runs = Table.read(table, [*varied, response, *names(block)])
+    runs = Table.read(table, [*varied, response, *names(block)], columns=mapping(columns), sheet=sheet)
     if stray := set(names(integer) + names(log_factors)) - set(varied):
         raise InputError(f"{', '.join(sorted(stray))} is not among --factors")
-    if len(set(map(runs.title, [*varied, response]))) <= len(varied):
+    if len(set(map(runs.position, [*varied, response]))) <= len(varied):
         raise InputError("one column is named twice among the factors and the response")
-    values = {name: runs.numbers(name) for name in varied}
+    rows, kept, left_out = runs.usable([*varied, response], skip_bad=skip_bad_rows)
+    values = dict(zip(varied, rows.T, strict=False))
     space = Space(
         [
             Factor(
@@ -109,15 +114,16 @@ def analyse(
     found = analysis.analyse(
         space,
         space.encode(np.column_stack(list(values.values()))),
-        runs.numbers(response),
+        rows[:, -1],
         parse(terms, varied) if terms else form,
         log=log,
-        blocks=[cell.lower() for cell in runs.text(block)] if block else (),
+        blocks=np.char.lower(runs.text(block))[kept].tolist() if block else (),
         maximise=maximise,
         seed=seed,
     )
     result, label = found.summary(), f"ln({response})" if log else response
-    parts = tables.surface(result, label)
+    result["notes"] = left_out_notes(left_out)
+    parts = [*tables.surface(result, label), *result["notes"]]
     if not block and runs.has("block") and "block" not in map(str.lower, varied):
         parts.append("The table has a block column, which was not used; --block block allows for it.")
     if report:
@@ -141,6 +147,7 @@ def run(
     columns: Columns = None,
     group: Group = "",
     skip_bad_rows: Skip = False,
+    sheet: Sheet = "",
     specimen: Specimen = "",
     steps: Annotated[int, typer.Option(min=0, max=10**6, help="For relaxation: the most in a trial.")] = 0,
     seed: Seed = 0,
@@ -152,8 +159,8 @@ def run(
         kind=f"tune-{objective}",
         name=name,
         steps=steps,
-        table=table_options(features, columns, group, skip_bad_rows),
-        exports=ExportOptions(specimen=specimen),
+        table=table_options(features, columns, group, skip_bad_rows, sheet),
+        exports=ExportOptions(specimen=specimen, columns=mapping(columns), sheet=sheet),
         search=Search(published=published, budget=budget, seed=seed),
     )
     spec.table.response = response
@@ -171,6 +178,7 @@ def run(
         tables.section("", settings, ("Factor", "name", ""), ("Value", "value", ".4g")),
         title,
         final,
+        *result.get("notes", ()),
         result["note"],
     )
 
@@ -179,16 +187,18 @@ def run(
 def predict(
     table: Path,
     model: Annotated[str, typer.Option(help="From `tune run colour`.")] = "tuned",
+    columns: Columns = None,
+    sheet: Sheet = "",
     as_json: Json = False,
 ) -> None:
     """Predict each row of a table with a tuned colour-change network."""
     from softgrip_tuner import colour
 
     stored = model_store().load("colour", model)
-    rows = colour.predict(stored, table)
-    columns = (
+    rows = colour.predict(stored, table, mapping(columns), sheet)
+    shown = (
         ("Line", "line", "d"),
         (stored.manifest.config["response"], "predicted", ".4g"),
         ("No prediction, because", "detail", ""),
     )
-    show({"predictions": rows, "model": stored.ref}, as_json, tables.section("", rows, *columns))
+    show({"predictions": rows, "model": stored.ref}, as_json, tables.section("", rows, *shown))

@@ -3,11 +3,13 @@
 import base64
 import io
 import math
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
+import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -37,7 +39,10 @@ def panels(count: int, across: int = 3) -> tuple[Figure, list[Axes]]:
 
 def plot(figure: Figure, alt: str) -> Picture:
     svg = io.BytesIO()
-    figure.savefig(svg, format="svg", dpi=150)
+    # Text stays text, so that the browser's fonts draw a sample's name in any script.
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(svg, format="svg", dpi=150)
     return picture(svg.getvalue(), "svg+xml", alt)
 
 

@@ -28,10 +28,11 @@ def write_analysis(path: Path, found: Analysis, response: str, text: Sequence[st
         np.arange(1, len(found.history) + 1), found.history, color=page.INK, alpha=0.35, linewidth=1
     )
     search.set(title="GA, each restart", xlabel="generation", ylabel="best so far")
+    legend = f"Contours of {response}. The star is the optimum, where other factors are held; dots are runs."
+    contours: list[str | page.Picture] = [legend, _contours(found, response)] if found.explains else []
     parts: list[str | tables.Section | page.Picture] = [
         *text,
-        f"Contours of {response}. The star is the optimum, where other factors are held; dots are runs.",
-        _contours(found, response),
+        *contours,
         page.plot(checks, "Residuals against fitted values, their normal plot, and the GA's convergence"),
     ]
     page.write_page(path, "Response surface", parts)

@@ -1,15 +1,16 @@
 """What the console calls. It has no authority of its own: each call carries the user's token."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Protocol, TypeVar
 
 import grpc
 from fastapi import Depends, Request
 from google.protobuf.message import Message
 
 from softgrip.auth.access import on_behalf
+from softgrip.formats.curves.exports import Reading
 from softgrip.rpc import MAX_DEADLINE_S
 from softgrip.rpc.channel import calling
 from softgrip.rpc.workers import Workers
@@ -27,11 +28,27 @@ Sent = TypeVar("Sent", bound=Message)
 Answer = TypeVar("Answer")
 
 
+class Pressing(NamedTuple):
+    """What turns force into stress."""
+
+    crop: str
+    contact: Literal["one-plate", "two-plates", "flat-probe"] | None
+    diameter_mm: float | None
+    probe_mm: float | None
+
+
 class Examine(Protocol):
     def __call__(
-        self, export: Path, units: Mapping[str, str], diameter_mm: float | None, crop: str, /
+        self, export: Path, reading: Reading, pressing: Pressing, from_hold_s: float | None, /
     ) -> list[dict[str, Any]]:
-        """Each test in an instrument's export, with its fits and forecast."""
+        """Each hold in an instrument's export, with its fits and forecast."""
+
+
+class Extract(Protocol):
+    def __call__(
+        self, exports: Sequence[Path], reading: Reading, sizes: Path | None, drop_percent: float, /
+    ) -> dict[str, Any]:
+        """Each test's rupture with its curve, and the table that they make."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +57,7 @@ class Lab:
 
     annotated_jpeg: Callable[[Image, Sequence[Fruit]], bytes]
     examine: Examine
+    extract: Extract
     crops: Callable[[], list[str]]
     drawing: Workers = field(default_factory=lambda: Workers("drawing", 4))
     reading: Workers = field(default_factory=lambda: Workers("reading files", 2))

@@ -33,6 +33,10 @@ class Scratch:
         await asyncio.to_thread(_write, upload, path)
         return path
 
+    def anonymous(self, message: str) -> str:
+        """It names the user's file, and not where that lay."""
+        return re.sub(rf"{re.escape(str(self.folder))}/\w+/", "", message)
+
 
 def _write(upload: UploadFile, path: Path) -> None:
     with path.open("wb") as file:
@@ -41,12 +45,11 @@ def _write(upload: UploadFile, path: Path) -> None:
 
 @contextlib.asynccontextmanager
 async def scratch() -> AsyncIterator[Scratch]:
-    """An error names the user's file, and not where it lay."""
     with tempfile.TemporaryDirectory(prefix="softgrip-upload-") as folder:
         try:
-            yield Scratch(Path(folder))
+            yield (files := Scratch(Path(folder)))
         except InputError as error:
-            raise InputError(re.sub(rf"{re.escape(folder)}/\w+/", "", str(error))) from None
+            raise InputError(files.anonymous(str(error))) from None
 
 
 async def send_dataset(backends: Backends, source: Path) -> str:

@@ -19,6 +19,11 @@ def publish(store: ModelStore, name: str, trained: Trained, source: str) -> Mode
     )
 
 
+def kind_name(kind: str) -> str:
+    """Every model is fitted to log force, so the one that uses no feature gives the geometric mean."""
+    return "geometric mean" if kind == "mean" else kind
+
+
 def limit_sentence(bound: str, bound_factor: float, risk: float) -> str:
     return (
         f"The limit is the lesser of hardness / {SAFETY_FACTOR} and {bound_factor:.3f} × hardness, "
@@ -29,7 +34,7 @@ def limit_sentence(bound: str, bound_factor: float, risk: float) -> str:
 def _card(name: str, trained: Trained, source: str) -> str:
     model, metrics = trained.model, trained.metrics
     candidates = "\n".join(
-        f"| {kind} | {each['rmse_n']:.3f} | {each['mape_percent']:.2f} |"
+        f"| {kind_name(kind)} | {each['rmse_n']:.3f} | {each['mape_percent']:.2f} |"
         for kind, each in metrics["candidates"].items()
     )
     ranges = "\n".join(f"| {f} | {low:.3g} | {high:.3g} |" for f, (low, high) in model.ranges.items())
@@ -41,7 +46,7 @@ Rupture force from {", ".join(model.features)}, for one cultivar and site.
 
 {metrics["rows"]} rows of {source}
 
-## Model: {metrics["kind"]}
+## Model: {kind_name(metrics["kind"])}
 
 {metrics["why"]}
 Each row is scored by a model that never saw it.

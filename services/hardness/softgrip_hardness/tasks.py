@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from softgrip.errors import InputError
+from softgrip.formats.tables.quantities import canonical
 from softgrip.models.learning import Settings, Standing, Task
 from softgrip.models.store import Model
 from softgrip.v1.tuner_pb2 import Factor, TableOptions
@@ -16,7 +17,7 @@ from softgrip_hardness.card import publish
 from softgrip_hardness.model import HardnessModel
 from softgrip_hardness.rbf import RBFNetwork
 from softgrip_hardness.rivals import BPNetwork, Forest
-from softgrip_hardness.table import SIZES, TARGET, canonical, read_fruit
+from softgrip_hardness.table import SIZES, TARGET, read_fruit
 from softgrip_hardness.validation import Dataset, Rows, scores
 
 # For each model that can be tuned: how to build it, and its factors, which are its parameters.
@@ -50,7 +51,7 @@ TUNABLE: dict[str, tuple[Callable[..., Any], list[Factor]]] = {
 
 def read(path: Path, options: TableOptions, features: Sequence[str] = ()) -> Dataset:
     wanted = [*(features or map(canonical, options.features or SIZES)), TARGET]
-    table = read_fruit(path, wanted, options.columns, options.group)
+    table = read_fruit(path, wanted, options.columns, options.group, options.sheet)
     return Dataset.from_table(table, skip_bad_rows=options.skip_bad_rows)
 
 

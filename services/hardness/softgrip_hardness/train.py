@@ -67,7 +67,7 @@ def train_tuned(data: Dataset, network: RBFNetwork, risk: float, tested: dict[st
 
 
 def calibrate(base: HardnessModel, data: Dataset, risk: float = DEFAULT_RISK) -> Trained:
-    """Keep the base's shape; move its level freely, and its slopes as far as the rows cancel_until_done."""
+    """Keep the base's shape; move its level freely, and its slopes as far as the rows insist."""
     if data.names != base.features:
         raise InputError(f"the base model uses {', '.join(base.features)}")
     surface = base.surface
@@ -146,7 +146,7 @@ def _choose(residuals: dict[str, Floats], groups: Rows) -> tuple[str, str]:
     best = min(_KINDS[1:], key=error.__getitem__)
     if error[best] >= (1 - _USEFUL_GAIN) * error["mean"] or lead(best, "mean") < 1:
         return "mean", (
-            "The features do not beat the mean, so every fruit gets the population's hardness and bound."
+            "The features do not beat the geometric mean, so every fruit gets that hardness and its bound."
         )
     if (margin := lead(best, DEFAULT_KIND)) > 2 or error[DEFAULT_KIND] > error["mean"]:
         return best, f"The {best} beat ChOA-RBF by {margin:.1f} standard errors."
@@ -163,6 +163,7 @@ def _finish(
         "rows": len(held_out_n),
         **{f"cv_{name}": value for name, value in scores(data.force_n, held_out_n).items()},
         "skipped_rows": data.skipped_rows,
+        "notes": list(data.notes),
         "features": data.names,
         "bound": bound.method,
         "bound_factor": bound.factor,

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softgrip.errors import InputError, refuse_lines
+from softgrip.formats.tables.columns import SKIP_ADVICE
 from softgrip.models.learning import fingerprint
 from softgrip_hardness.chimp import Floats
 from softgrip_hardness.table import TARGET, FruitTable
@@ -26,14 +27,14 @@ class Dataset:
     force_n: Floats
     groups: Rows
     skipped_rows: list[dict[str, object]]  # the bad rows that the user agreed to leave out
+    notes: Sequence[str] = ()  # on how the table was read
 
     @classmethod
     def from_table(cls, table: FruitTable, *, skip_bad_rows: bool = False) -> Self:
         problems = dict(sorted({**_slipped_decimals(table.without_problems()), **table.problems}.items()))
         if not skip_bad_rows:
-            advice = "Correct them, or leave them out with --skip-bad-rows."
-            refuse_lines(f"{table.path} has bad rows:", list(problems.items()), advice)
-        table = FruitTable(table.path, table.lines, table.columns, table.groups, problems).without_problems()
+            refuse_lines(f"{table.path} has bad rows:", list(problems.items()), SKIP_ADVICE)
+        table = replace(table, problems=problems).without_problems()
         names = [name for name in table.columns if name != TARGET]
         values = np.column_stack([table.columns[name] for name in [*names, TARGET]])
         # Without a group column, a row that was pasted twice must still not be its own test.
@@ -44,7 +45,9 @@ class Dataset:
                 f"fruit, in {_MIN_GROUPS} or more groups if they are grouped"
             )
         skipped = [{"line": line, "problem": problem} for line, problem in problems.items()]
-        return cls(table.path.name, names, values[:, :-1], values[:, -1], groups.ravel(), skipped)
+        return cls(
+            table.path.name, names, values[:, :-1], values[:, -1], groups.ravel(), skipped, table.notes
+        )
 
     @property
     def columns(self) -> dict[str, Floats]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from softgrip.errors import InputError
+from softgrip.formats.curves.exports import Reading
 from softgrip.models.learning import Settings, Standing, Task
 from softgrip.models.store import Model
 from softgrip.v1.tuner_pb2 import Factor
@@ -94,8 +95,9 @@ def judge(task: Task, candidate: Model, active: Model) -> tuple[Standing, Standi
 
 def _read(task: Task) -> tuple[list[Trial], list[str]]:
     options = task.spec.exports
+    tare = options.tare if options.HasField("tare") else None
     return read_folder(
-        task.data, options.units, options.specimen, options.tare if options.HasField("tare") else None
+        task.data, Reading(options.units, options.columns, options.sheet, tare), options.specimen
     )
 
 
@@ -104,7 +106,7 @@ def _base(task: Task) -> Model:
 
 
 def _curves(trials: list[Trial]) -> list[MeasuredCurve]:
-    return [MeasuredCurve.of(trial.recording) for trial in trials]
+    return [MeasuredCurve.of(trial.recording, trial.hold) for trial in trials]
 
 
 def _tuning(settings: Settings, seed: int) -> Tuning:

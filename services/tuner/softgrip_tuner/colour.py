@@ -1,5 +1,6 @@
 """The colour-change network on any table: as something to tune, and then to predict with."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from softgrip.errors import InputError
-from softgrip.formats.tables.columns import Table
+from softgrip.formats.tables.columns import Table, left_out_notes
 from softgrip.formats.tables.units import slug
 from softgrip.models.learning import Settings, Standing, Task, fingerprint
 from softgrip.models.store import Model
@@ -38,9 +39,9 @@ class ColourObjective:
         names = [*options.features, options.response]
         if not (options.features and options.response) or len(set(map(slug, names))) < len(names):
             raise InputError("the colour network needs --features, and a --response that is not among them")
-        table = Table.read(task.data, names)
+        table = Table.read(task.data, names, columns=options.columns, sheet=options.sheet)
         self._task, self._titles = task, list(map(table.title, names))
-        rows = np.column_stack(list(map(table.numbers, names)))
+        rows, _, self._left_out = table.usable(names, skip_bad=options.skip_bad_rows, skip_missing=False)
         # Repeats of one setting stay together, or the test would only be of memory.
         _, group = np.unique(rows[:, :-1], axis=0, return_inverse=True)
         if group.max() + 1 < _MIN_ROWS or len(rows) > _MAX_ROWS:
@@ -67,7 +68,8 @@ class ColourObjective:
     def finish(self, settings: Settings, seed: int) -> Model:
         arrays = {**self.train(settings, seed)[0]._asdict(), **self._scaling}
         learned, test = np.vstack(self._parts[:2]), self._parts[2]
-        metrics = {
+        metrics: dict[str, Any] = {
+            "notes": left_out_notes(self._left_out),
             "test_rows": len(test),
             "test_rmse": _rmse(_predict(arrays, test[:, :-1]), test[:, -1]),
             "test_rmse_of_the_mean": _rmse(learned[:, -1].mean(), test[:, -1]),
@@ -91,22 +93,21 @@ class ColourObjective:
         )
 
 
-def predict(model: Model, path: Path) -> list[dict[str, Any]]:
-    """The headers must be those that it learned from, units included."""
+def predict(
+    model: Model, path: Path, columns: Mapping[str, str] | None = None, sheet: str = ""
+) -> list[dict[str, Any]]:
+    """The headers must be those that it learned from, units included. A bad row keeps its place."""
     features, arrays = model.manifest.config["features"], load(model.files[_FILE])
-    table = Table.read(path, features)
-    inputs = np.column_stack(list(map(table.numbers, features)))
+    table = Table.read(path, features, columns=columns, sheet=sheet)
+    inputs, kept, left_out = table.usable(features, skip_bad=True)
     outside = np.abs((inputs - arrays["low"][:-1]) / arrays["span"][:-1] - 0.5) > 0.5 + _MARGIN
-    return [
-        {
-            "line": line,
-            "reason": "unlike_training_data",
-            "detail": f"{features[beyond.argmax()]} is out of range",
-        }
-        if beyond.any()
-        else {"line": line, "predicted": float(value)}
-        for line, value, beyond in zip(table.lines, _predict(arrays, inputs), outside, strict=True)
-    ]
+    said: dict[int, dict[str, Any]] = {n: {"reason": "bad_row", "detail": why} for n, why in left_out.items()}
+    for line, value, beyond in zip(
+        np.array(table.lines)[kept].tolist(), _predict(arrays, inputs), outside, strict=True
+    ):
+        unlike = {"reason": "unlike_training_data", "detail": f"{features[beyond.argmax()]} is out of range"}
+        said[line] = unlike if beyond.any() else {"predicted": float(value)}
+    return [{"line": line, **said[line]} for line in sorted(said)]
 
 
 def judge(task: Task, candidate: Model, active: Model) -> tuple[Standing, Standing]:
@@ -116,8 +117,10 @@ def judge(task: Task, candidate: Model, active: Model) -> tuple[Standing, Standi
     ]
     if columns[0] != columns[1]:
         raise InputError("they use different columns")
-    table, seen = Table.read(task.data, columns[0]), {*candidate.seen, *active.seen}
-    rows = np.column_stack(list(map(table.numbers, columns[0])))
+    options, seen = task.spec.table, {*candidate.seen, *active.seen}
+    rows = Table.read(task.data, columns[0], sheet=options.sheet).usable(
+        columns[0], skip_bad=options.skip_bad_rows
+    )[0]
     rows = rows[[fingerprint(row.tobytes()) not in seen for row in rows]]
     if len(rows) < 3:
         raise InputError("it has too few rows that neither has learned from")

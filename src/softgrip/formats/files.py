@@ -7,7 +7,8 @@ import charset_normalizer
 from softgrip.errors import InputError
 
 MAX_FILE_BYTES = 64 * 2**20
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# Each with a handicap on its garbling, since almost any bytes decode as Chinese or Japanese.
+_ENCODINGS = {"utf_8": -1.0, "utf_16": 0.0, "cp1252": 0.0, "gb18030": 0.08, "cp932": 0.08}
 
 
 def read_bytes(path: Path, max_bytes: int = MAX_FILE_BYTES) -> bytes:
@@ -23,7 +24,7 @@ def read_bytes(path: Path, max_bytes: int = MAX_FILE_BYTES) -> bytes:
 
 def read_text(path: Path, max_bytes: int = 2**20) -> str:
     data = read_bytes(path, max_bytes)
-    text = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
-    if text is None:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252")
-    return str(text)
+    readings = charset_normalizer.from_bytes(data, cp_isolation=list(_ENCODINGS), threshold=1)
+    if not readings:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16, Windows-1252, GBK or Shift JIS")
+    return str(min(readings, key=lambda reading: reading.chaos + _ENCODINGS[reading.encoding]))

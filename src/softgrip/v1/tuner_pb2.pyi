@@ -417,19 +417,22 @@ class TableOptions(_message.Message):
     GROUP_FIELD_NUMBER: _builtins.int
     SKIP_BAD_ROWS_FIELD_NUMBER: _builtins.int
     RESPONSE_FIELD_NUMBER: _builtins.int
+    SHEET_FIELD_NUMBER: _builtins.int
     group: _builtins.str
     """For hardness: a column whose groups are never split."""
     skip_bad_rows: _builtins.bool
-    """For hardness: list bad rows and go on without them."""
+    """List bad rows and go on without them."""
     response: _builtins.str
     """For the colour network: the column to predict."""
+    sheet: _builtins.str
+    """The sheet to read, if a workbook has such a table on several."""
     @_builtins.property
     def features(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The columns to predict from. Default for hardness: diameter_mm and thickness_mm."""
 
     @_builtins.property
     def columns(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """For hardness: a name with its unit, to the header that holds it."""
+        """A name, with its unit if the header has none, to the header that holds it."""
 
     def __init__(
         self,
@@ -439,10 +442,11 @@ class TableOptions(_message.Message):
         group: _builtins.str = ...,
         skip_bad_rows: _builtins.bool = ...,
         response: _builtins.str = ...,
+        sheet: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "features", b"features", "group", b"group", "response", b"response", "skip_bad_rows", b"skip_bad_rows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "features", b"features", "group", b"group", "response", b"response", "sheet", b"sheet", "skip_bad_rows", b"skip_bad_rows"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -474,16 +478,44 @@ class ExportOptions(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class ColumnsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     UNITS_FIELD_NUMBER: _builtins.int
     SPECIMEN_FIELD_NUMBER: _builtins.int
     TARE_FIELD_NUMBER: _builtins.int
+    COLUMNS_FIELD_NUMBER: _builtins.int
+    SHEET_FIELD_NUMBER: _builtins.int
     specimen: _builtins.str
     """The manifest's column to split by."""
     tare: _builtins.bool
     """Default: subtract the first force if the test starts out of contact."""
+    sheet: _builtins.str
+    """The one sheet to read of each workbook. Default: all."""
     @_builtins.property
     def units(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """For files that state none: time, force or travel, to its unit."""
+
+    @_builtins.property
+    def columns(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Time, force or travel, with its unit if the header has none, to the header that holds it."""
 
     def __init__(
         self,
@@ -491,10 +523,12 @@ class ExportOptions(_message.Message):
         units: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         specimen: _builtins.str = ...,
         tare: _builtins.bool | None = ...,
+        columns: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        sheet: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_tare", b"_tare", "tare", b"tare"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tare", b"_tare", "specimen", b"specimen", "tare", b"tare", "units", b"units"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tare", b"_tare", "columns", b"columns", "sheet", b"sheet", "specimen", b"specimen", "tare", b"tare", "units", b"units"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__tare: _TypeAlias = _typing.Literal["tare"]  # noqa: Y015
     _WhichOneofArgType__tare: _TypeAlias = _typing.Literal["_tare", b"_tare"]  # noqa: Y015

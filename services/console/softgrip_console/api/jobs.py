@@ -30,12 +30,15 @@ class TableOptions(RequestModel):
     group: Text = ""
     skip_bad_rows: bool = False
     response: Text = ""
+    sheet: Text = ""
 
 
 class ExportOptions(RequestModel):
     units: dict[Text, Text] = Field({})
     specimen: Text = ""
     tare: bool | None = None
+    columns: dict[Text, Text] = Field({})
+    sheet: Text = ""
 
 
 class Search(RequestModel):

@@ -29,6 +29,7 @@ class Import(RequestModel):
     cultivar: Text = Field("", description="For rows that name none.")
     force_column: Text = Field("", description="If its header is not a usual one.")
     force_unit: Text = Field("", description="If its header states none.")
+    sheet: Text = Field("", description="If a workbook has such a table on several.")
     replace: bool = Field(
         False, description="Without this, a value that differs from the stored one is refused."
     )
@@ -41,6 +42,7 @@ class Imported(View):
     blank_rows: int
     columns: list[str]
     """The headers that were read. The rest were not."""
+    notes: list[str]
 
 
 class Cultivar(Score):
@@ -89,16 +91,19 @@ class Retrain(Fruit):
 
 @router.post("/inspections")
 async def import_inspections(backends: BackendsDep, form: Annotated[Import, MULTIPART]) -> Imported:
-    """A table with `pick_id`, and a rupture force, a damage verdict or both. All of it is stored, or none."""
+    """A table with `pick_id` or `sample`, and a rupture force, a damage verdict or both.
+
+    All of it is stored, or none.
+    """
     async with scratch() as files:
         path = await files.keep(form.table, MAX_TABLE_BYTES)
         sheet = await backends.lab.reading.run(
-            lambda: read_inspections(path, form.cultivar, form.force_column, form.force_unit)
+            lambda: read_inspections(path, form.cultivar, form.force_column, form.force_unit, form.sheet)
         )
     stored = await ask(
         backends.records.AddInspections, pb.AddInspectionsRequest(picks=sheet.picks, replace=form.replace)
     )
-    return Imported.of(stored, blank_rows=sheet.blank_rows, columns=sheet.columns)
+    return Imported.of(stored, blank_rows=sheet.blank_rows, columns=sheet.columns, notes=sheet.notes)
 
 
 @router.get("/learning")
@@ -159,7 +164,7 @@ async def retrain(backends: BackendsDep, asked: Retrain) -> Job:
         compare_only=True,
     )
     async with scratch() as files:
-        (table := Path(files.folder, "inspected.csv")).write_text(_table(picks))
+        (table := Path(files.folder, "inspected.csv")).write_text(_table(picks), encoding="utf-8")
         spec.dataset_id = await send_dataset(backends, table)
     return await submit(backends, spec)
 

@@ -10,12 +10,14 @@ from pydantic import Field
 from softgrip.crops import DEFAULT_CROP
 from softgrip.formats.frames import load_frame
 from softgrip.v1 import picker_pb2 as pb
+from softgrip_console.api import exports
 from softgrip_console.backends import BackendsDep, ask
 from softgrip_console.explain import Step, explain
 from softgrip_console.messages import Name, RequestModel, Text, View, fields
-from softgrip_console.uploads import MAX_TABLE_BYTES, MULTIPART, scratch
+from softgrip_console.uploads import MULTIPART, scratch
 
 router = APIRouter(prefix="/try", tags=["Try it"])
+router.include_router(exports.router)
 
 
 class Photo(RequestModel):
@@ -51,50 +53,6 @@ class Planned(View):
     annotated_jpeg_base64: str
 
 
-class Export(RequestModel):
-    export: UploadFile
-    crop: Name = Field("tomato", description="Gives Poisson's ratio.")
-    diameter_mm: float | None = Field(None, description="To turn force into stress.")
-    time_unit: Text = Field("", description="For a file that does not say.")
-    force_unit: Text = ""
-    travel_unit: Text = ""
-
-
-class Curve(View):
-    time_s: list[float]
-    force_n: list[float]
-
-
-class Band(Curve):
-    low_n: list[float]
-    high_n: list[float]
-
-
-class Fit(View):
-    model: str
-    parameters: dict[str, float]
-    sd: dict[str, float | None]
-    rmse_n: float
-    curve: Curve
-
-
-class Examined(View):
-    name: str
-    measured: Curve
-    """Thinned for drawing."""
-    peak_force_n: float
-    hold_start_s: float | None
-    """None if the probe never stays still under load."""
-    hold_s: float | None
-    fits: list[Fit]
-    forecast: Band | None
-    """From the last row, with its 90 % interval. None if nothing is being pressed there."""
-
-
-class Tests(View):
-    tests: list[Examined]
-
-
 @router.post("/photo")
 async def try_photo(backends: BackendsDep, form: Annotated[Photo, MULTIPART]) -> Planned:
     """What a robot with this gripper would be told."""
@@ -115,15 +73,3 @@ async def try_photo(backends: BackendsDep, form: Annotated[Photo, MULTIPART]) ->
         models=sorted({model for pick in picks for model in pick.models}),
         annotated_jpeg_base64=base64.b64encode(jpeg).decode(),
     )
-
-
-@router.post("/export")
-async def try_export(backends: BackendsDep, form: Annotated[Export, MULTIPART]) -> Tests:
-    """Maxwell and Caputo fits to each test's hold, and the force ahead of its last row."""
-    units = {"time": form.time_unit, "force": form.force_unit, "travel": form.travel_unit}
-    async with scratch() as files:
-        path = await files.keep(form.export, MAX_TABLE_BYTES)
-        tests = await backends.lab.reading.run(
-            lambda: backends.lab.examine(path, units, form.diameter_mm, form.crop)
-        )
-    return Tests(tests=list(map(Examined.model_validate, tests)))

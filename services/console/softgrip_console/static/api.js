@@ -4,6 +4,11 @@ const ANSWER_MS = 20_000;
 
 // The services word their advice for the command line; these are the same options on these pages.
 const OPTIONS = [
+  [/--no-tare/g, "“First force: Keep it”"],
+  [/--tare/g, "“First force: Subtract it”"],
+  [/--from-hold-s/g, "“Seconds into the hold”"],
+  [/--sheet/g, "“Sheet”"],
+  [/`softgrip hardness extract`/g, "“Rupture forces”"],
   [/--(time|force|travel)-unit/g, "the $1 unit"],
   [/--skip-bad-rows/g, "“Leave out bad rows”"],
   [/--column/g, "“Columns”"],
@@ -50,7 +55,7 @@ export const post = (path, body = {}) =>
 
 export function upload(path, values) {
   const body = new FormData();
-  for (const [name, value] of Object.entries(values)) if (value !== undefined) body.append(name, value);
+  for (const [name, value] of Object.entries(values)) for (const each of [value ?? []].flat()) body.append(name, each);
   return get(path, { method: "POST", body, patient: true });
 }
 

@@ -33,6 +33,14 @@ export const exportUnits = () => [
   unit("Travel unit", "travel_unit", "mm", "um", "cm", "m", "in"),
 ];
 
+/** For an export that is read at once, and not by a job. */
+export const exportReading = () => [
+  exportUnits(),
+  text("Columns", "columns", { placeholder: "force_n=Fmax", hint: "For unusual headers; separate with ;" }),
+  text("Sheet", "sheet", { placeholder: "All" }),
+  select("First force", "tare", { "": "As the curve shows", true: "Subtract it", false: "Keep it" }),
+];
+
 export const fields = (...controls) => h("div.fields", controls);
 export const more = (...controls) => h("details", h("summary", "More options"), fields(controls));
 
@@ -79,7 +87,7 @@ function valuesOf(form) {
   const filled = [...new FormData(form)].filter(([, value]) => (value instanceof File ? value.name : value.trim()));
   return Object.fromEntries(
     filled.map(([name, value]) => {
-      if (value instanceof File) return [name, value];
+      if (value instanceof File) return [name, form.elements[name].multiple ? [...form.elements[name].files] : value];
       return [name, form.elements[name].inputMode === "decimal" ? value.trim().replace(",", ".") : value.trim()];
     }),
   );

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from softgrip.errors import InputError
+from softgrip.formats.curves.recording import Floats, Recording
 from softgrip.models.learning import fingerprint
 from softgrip_relaxation.forecast.forecaster import Forecaster
-from softgrip_relaxation.lab.recording import Floats, Recording
+from softgrip_relaxation.lab.holds import Hold
 
 SEEN_S = 2.0  # of the hold
 SCORED_AT_S = np.array([3.0, 5, 10, 20, 30, 45, 55])
@@ -20,10 +21,8 @@ class MeasuredCurve:
     held: Floats  # the recorded samples of the hold
 
     @classmethod
-    def of(cls, recording: Recording) -> "MeasuredCurve":
-        hold = recording.hold()
-        assert hold is not None
-        return cls(recording.samples[: hold.stop], recording.samples[slice(*hold)])
+    def of(cls, recording: Recording, hold: Hold) -> "MeasuredCurve":
+        return cls(recording.samples[: hold.stop], recording.samples[hold.rows])
 
     @property
     def fingerprint(self) -> str:

@@ -7,27 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from softgrip.errors import InputError, require_between
-from softgrip_relaxation import hertz
+from softgrip.errors import InputError
+from softgrip.formats.curves.recording import Floats, Recording
 from softgrip_relaxation.lab import classical
 from softgrip_relaxation.lab.classical import Fit
-from softgrip_relaxation.lab.recording import MIN_HOLD_S, Floats, Hold, Recording
-
-NO_HOLD = f"no hold found: the probe never stays still under load for {MIN_HOLD_S:g} s"
-
-
-@dataclass(frozen=True)
-class Contact:
-    depth_mm: float
-    diameter_mm: float
-    poisson_ratio: float
-
-    @property
-    def strain(self) -> float:
-        return hertz.strain(self.depth_mm, self.diameter_mm)
-
-    def stress_mpa(self, force_n: Floats) -> Floats:
-        return hertz.stress_mpa(force_n, self.depth_mm, self.diameter_mm, self.poisson_ratio)
+from softgrip_relaxation.lab.contact import Contact, Geometry
+from softgrip_relaxation.lab.holds import Hold, depth_mm, find_holds, why_no_hold
 
 
 @dataclass(frozen=True)
@@ -39,15 +24,12 @@ class Relaxation:
     contact: Contact | None
 
     @classmethod
-    def of(cls, recording: Recording, diameter_mm: float | None, poisson_ratio: float) -> Self | None:
-        if (hold := recording.hold()) is None:
-            return None
-        if diameter_mm is None:
+    def of(cls, recording: Recording, hold: Hold, geometry: Geometry | None) -> Self:
+        if geometry is None:
             return cls(recording, hold, None)
-        if (depth_mm := recording.depth_mm(hold)) is None:
+        if (pressed_mm := depth_mm(recording, hold)) is None:
             raise InputError(f"{recording.name}: stress needs the probe's travel; leave out the diameter")
-        require_between(f"{recording.name}: the diameter in mm", diameter_mm, depth_mm, 1000)
-        return cls(recording, hold, Contact(depth_mm, diameter_mm, poisson_ratio))
+        return cls(recording, hold, geometry.pressed(pressed_mm, recording.name))
 
     @property
     def start_s(self) -> float:
@@ -55,11 +37,11 @@ class Relaxation:
 
     @property
     def time_s(self) -> Floats:
-        return self.recording.time_s[slice(*self.hold)] - self.start_s
+        return self.recording.time_s[self.hold.rows] - self.start_s
 
     @property
     def force_n(self) -> Floats:
-        return self.recording.force_n[slice(*self.hold)]
+        return self.recording.force_n[self.hold.rows]
 
     @property
     def per_newton(self) -> float:
@@ -84,19 +66,20 @@ class Relaxation:
         amplitudes = ["e0_mpa", "e1_mpa", "e2_mpa"] if self.contact else ["f0_n", "f1_n", "f2_n"]
         chi = "chi_mpa" if self.contact else "chi_n"
         fitted_n, recording = self.fitted_n(), self.recording
-        summary = {
-            "name": recording.name,
-            "hold_start_s": self.start_s,
-            "hold_s": float(self.time_s[-1]),
-            "peak_force_n": float(recording.force_n[: self.hold.stop].max()),
+        summary: dict[str, Any] = {
+            "peak_force_n": float(recording.force_n[max(0, self.hold.start - 10) : self.hold.stop].max()),
             "tare_n": recording.tare_n,
-            "depth_mm": recording.depth_mm(self.hold),
+            "depth_mm": depth_mm(recording, self.hold),
             "maxwell": self._describe(self.maxwell, [*amplitudes, "t1_s", "t2_s"], fitted_n["maxwell"]),
             "caputo": self._describe(self.caputo, [chi, "alpha"], fitted_n["caputo"]),
         }
         if self.contact:
             peak_mpa = float(self.contact.stress_mpa(self.force_n).max())
-            summary |= {"strain": self.contact.strain, "peak_stress_mpa": peak_mpa}
+            summary |= {
+                "contact": self.contact.kind,
+                "strain": self.contact.strain,
+                "peak_stress_mpa": peak_mpa,
+            }
         return summary
 
     def _describe(self, fit: Fit, names: list[str], fitted_n: Floats) -> dict[str, Any]:
@@ -105,3 +88,22 @@ class Relaxation:
             "sd": {n: float(sd) if math.isfinite(sd) else None for n, sd in zip(names, fit.sd, strict=True)},
             "rmse_n": float(np.sqrt(np.mean((fitted_n - self.force_n) ** 2))),
         }
+
+
+def fit_holds(
+    recording: Recording, geometry: Geometry | None
+) -> list[tuple[dict[str, Any], Relaxation | None]]:
+    """For each hold in order of time, its figures or why it has none. A test with no hold gets one entry."""
+    about = {"name": recording.name, "sample": recording.sample, "file": recording.file}
+    notes = {"notes": list(recording.notes)}
+    if not (holds := find_holds(recording)):
+        return [(about | why_no_hold(recording)._asdict() | notes, None)]
+    results = []
+    for number, hold in enumerate(holds, start=1):
+        start_s, end_s = recording.time_s[[hold.start, hold.stop - 1]].tolist()
+        entry: dict[str, Any] = about | {"hold": number, "holds": len(holds)}
+        entry |= {"hold_start_s": start_s, "hold_s": end_s - start_s}
+        fitted = None if hold.fault else Relaxation.of(recording, hold, geometry)
+        said = fitted.summary() if fitted else hold.fault._asdict() if hold.fault else {}
+        results.append((entry | said | notes, fitted))
+    return results

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import least_squares, nnls
 from scipy.special import gamma
 
-from softgrip_relaxation.lab.recording import Floats
+from softgrip.formats.curves.recording import Floats
 
 CAPUTO_FROM_S = 0.05  # the model is infinite at zero
 _MAX_POINTS = 1500

@@ -8,11 +8,12 @@ import numpy as np
 import torch
 
 from softgrip.errors import InputError
+from softgrip.formats.curves.recording import Floats
 from softgrip_relaxation.lab import classical
 from softgrip_relaxation.lab.analysis import Relaxation
+from softgrip_relaxation.lab.contact import Geometry
 from softgrip_relaxation.lab.estimator import Estimator
 from softgrip_relaxation.lab.folder import Trial, split
-from softgrip_relaxation.lab.recording import Floats
 
 _POINTS = 120  # of each hold, evenly spaced
 
@@ -63,9 +64,7 @@ def compare(
     def hold_of(trial: Trial) -> Relaxation:
         if (size_mm := trial.diameter_mm or diameter_mm) is None:
             raise InputError("stress needs a diameter: give --diameter-mm, or diameter_mm in the manifest")
-        relaxation = Relaxation.of(trial.recording, size_mm, poisson_ratio)
-        assert relaxation is not None
-        return relaxation
+        return Relaxation.of(trial.recording, trial.hold, Geometry("one-plate", size_mm, poisson_ratio))
 
     training, tested = split(trials, seed)
     known, unknown = list(map(hold_of, training)), list(map(hold_of, tested))

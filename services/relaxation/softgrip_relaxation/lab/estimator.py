@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from softgrip_relaxation.lab.recording import Floats
+from softgrip.formats.curves.recording import Floats
 
 EPOCHS = 850
 _BATCH = 128

@@ -4,31 +4,60 @@ from typing import Any
 
 import numpy as np
 
+from softgrip.formats.curves.recording import Floats, Recording, outline_rows
 from softgrip_relaxation.forecast.forecaster import Forecaster
 from softgrip_relaxation.forecast.outlook import MAX_AHEAD_S
-from softgrip_relaxation.lab.analysis import Relaxation
-from softgrip_relaxation.lab.recording import Floats, Recording
+from softgrip_relaxation.lab.analysis import Relaxation, fit_holds
+from softgrip_relaxation.lab.contact import Geometry
+from softgrip_relaxation.lab.forecasting import Forecast, forecast_test
 
 _POINTS = 400
+_TABULATED_S = np.array([1.0, 3, 8, 20, 55])
 
 
 def examine(
-    recording: Recording, forecaster: Forecaster, diameter_mm: float | None, poisson_ratio: float
-) -> dict[str, Any]:
-    hold = Relaxation.of(recording, diameter_mm, poisson_ratio)
-    return {
-        "name": recording.name,
-        "measured": _curve(recording.time_s, recording.force_n),
-        "peak_force_n": float(recording.force_n.max()),
-        "hold_start_s": hold.start_s if hold else None,
-        "hold_s": float(hold.time_s[-1]) if hold else None,
-        "fits": _fits(hold) if hold else [],
-        "forecast": _forecast(recording, forecaster),
-    }
+    recording: Recording, forecaster: Forecaster, geometry: Geometry | None, from_hold_s: float | None
+) -> list[dict[str, Any]]:
+    """One entry for each hold. A forecast from the last row goes with the last of them."""
+    results, entries = fit_holds(recording, geometry), []
+    for number, (result, fitted) in enumerate(results, start=1):
+        forecast = None
+        if from_hold_s is not None:
+            forecast = forecast_test(recording, forecaster, from_hold_s, number)
+        elif number == len(results):
+            forecast = forecast_test(recording, forecaster)
+        entries.append(
+            {
+                "name": recording.name + (f", hold {number} of {len(results)}" if len(results) > 1 else ""),
+                "measured": _curve(recording.time_s, recording.force_n),
+                "peak_force_n": result.get("peak_force_n", float(recording.force_n.max())),
+                **{key: result.get(key) for key in ("hold_start_s", "hold_s", "contact")},
+                "fits": _fits(fitted, result) if fitted else [],
+                "no_fit": result.get("detail"),
+                "forecast": band(forecast) if forecast and forecast.outlook else None,
+                "ahead": _figures(forecast) if forecast else [],
+                "no_forecast": forecast.fault.detail if forecast and forecast.fault else None,
+                "notes": [*recording.notes, *(forecast.notes if forecast and from_hold_s is None else ())],
+            }
+        )
+    return entries
 
 
-def _fits(hold: Relaxation) -> list[dict[str, Any]]:
-    summary = hold.summary()
+def band(forecast: Forecast) -> dict[str, list[Any]]:
+    """To the end of the hold if the forecast starts inside it, and else for half as long as the test."""
+    left_s = forecast.known_until_s - forecast.from_s
+    reach_s = min(MAX_AHEAD_S, max(8.0, left_s or np.ptp(forecast.recording.time_s) / 2))
+    ahead_s = reach_s * np.linspace(0, 1, 30) ** 2
+    return {"time_s": (forecast.from_s + ahead_s).tolist(), **forecast.at(ahead_s)}
+
+
+def _figures(forecast: Forecast) -> list[dict[str, Any]]:
+    columns = forecast.at(_TABULATED_S)
+    rows = zip(_TABULATED_S.tolist(), *columns.values(), strict=False)  # none, if there is no forecast
+    return [dict(zip(("ahead_s", *columns), row, strict=True)) for row in rows]
+
+
+def _fits(hold: Relaxation, summary: dict[str, Any]) -> list[dict[str, Any]]:
     return [
         {
             "model": model,
@@ -41,16 +70,6 @@ def _fits(hold: Relaxation) -> list[dict[str, Any]]:
     ]
 
 
-def _forecast(recording: Recording, forecaster: Forecaster) -> dict[str, Any] | None:
-    if not (outlook := forecaster.follow(recording.samples.tolist()).outlook):
-        return None
-    ahead_s = min(MAX_AHEAD_S, max(8.0, np.ptp(recording.time_s) / 2))
-    times_s = (recording.time_s[-1] + ahead_s * np.linspace(0, 1, 30) ** 2).tolist()
-    low_n, force_n, high_n = zip(*map(outlook.at, times_s), strict=True)
-    return {"time_s": times_s, "force_n": force_n, "low_n": low_n, "high_n": high_n}
-
-
 def _curve(time_s: Floats, force_n: Floats) -> dict[str, list[float]]:
-    """Keeps the peak and the last row, which plain thinning would miss."""
-    rows = np.union1d(np.linspace(0, len(time_s) - 1, _POINTS).astype(int), [force_n.argmax()])
+    rows = outline_rows(force_n, _POINTS)
     return {"time_s": time_s[rows].tolist(), "force_n": force_n[rows].tolist()}

@@ -1,51 +1,46 @@
 """A folder of exports, and the manifest that says which specimen each one is."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from softgrip.errors import InputError
+from softgrip.formats.curves.batch import MANIFESTS, tables_in
+from softgrip.formats.curves.exports import Reading, read_export
+from softgrip.formats.curves.recording import Recording
 from softgrip.formats.tables.columns import Table
-from softgrip_relaxation.lab.exports import read_export
-from softgrip_relaxation.lab.recording import Recording
+from softgrip.formats.tables.quantities import DIAMETER
+from softgrip_relaxation.lab.holds import Hold, find_holds
 
-_SUFFIXES = {".csv", ".txt", ".tab", ".tsv", ".tra", ".xlsx"}
-_MANIFESTS = ("manifest.csv", "manifest.xlsx", "index.csv")
 _HELD_OUT_SHARE = 0.25
 
 
 @dataclass(frozen=True)
 class Trial:
     recording: Recording
+    hold: Hold
     specimen: str
     labels: dict[str, str]  # the manifest's size and position
     diameter_mm: float | None
 
 
-def read_folder(
-    folder: Path, units: Mapping[str, str], specimen: str = "", tare: bool | None = None
-) -> tuple[list[Trial], list[str]]:
-    """The tests with a hold, and the names of the rest. Without a manifest, a test is a specimen."""
-    files = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in _SUFFIXES and not path.name.startswith((".", "~$"))
-    )
-    manifest = next((path for path in files if path.name.lower() in _MANIFESTS), None)
+def read_folder(folder: Path, reading: Reading, specimen: str = "") -> tuple[list[Trial], list[str]]:
+    """Each sound hold, and the names of the tests with none. Without a manifest, a test is a specimen."""
+    files = tables_in(folder)
+    manifest = next((path for path in files if path.name.lower() in MANIFESTS), None)
     if specimen and not manifest:
         raise InputError(f"{folder} has no manifest.csv to hold the column {specimen!r}")
     rows = _manifest(manifest, files, specimen) if manifest else [(path, {}) for path in files]
-    trials, without_hold = [], []
+    trials, without_hold = list[Trial](), []
     for path, row in rows:
-        for number, recording in enumerate(read_export(path, units, tare=tare)):
-            if recording.hold() is None:
+        labels = {key: row[key].lower() for key in ("size", "position") if row.get(key)}
+        diameter_mm = float(row["diameter_mm"]) if "diameter_mm" in row else None
+        for number, recording in enumerate(read_export(path, reading)):
+            if not (holds := [hold for hold in find_holds(recording) if not hold.fault]):
                 without_hold.append(recording.name)
-                continue
-            labels = {key: row[key].lower() for key in ("size", "position") if row.get(key)}
-            diameter_mm = float(row["diameter_mm"]) if "diameter_mm" in row else None
-            trials.append(Trial(recording, row.get("specimen") or f"{path}:{number}", labels, diameter_mm))
+            of = row.get("specimen") or f"{path}:{number}"
+            trials += [Trial(recording, hold, of, labels, diameter_mm) for hold in holds]
     if len({trial.specimen for trial in trials}) < 2:
         raise InputError(f"{folder} needs exports with a hold from at least two specimens")
     return trials, without_hold
@@ -63,10 +58,8 @@ def _manifest(path: Path, files: list[Path], specimen: str) -> list[tuple[Path, 
     by = specimen or next((name for name in ("specimen", "day") if table.has(name)), "file")
     columns = {name: table.text(name) for name in ("file", "size", "position") if table.has(name)}
     columns["specimen"], lines = [cell.lower() for cell in table.text(by)], table.lines
-    if table.has("diameter"):
-        if not table.has("diameter_mm"):
-            raise InputError(f"{path}: give the diameter in millimetres, as diameter_mm")
-        columns["diameter_mm"] = list(map(str, table.numbers("diameter_mm")))
+    if table.filled(DIAMETER):
+        columns["diameter_mm"] = list(map(str, table.numbers(DIAMETER)))
     rows = []
     for i, (line, name) in enumerate(zip(lines, columns["file"], strict=True)):
         ending = "/" + name.replace("\\", "/").lower()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import stats
 from scipy.optimize import minimize
 
 from softgrip.errors import InputError
@@ -12,9 +13,10 @@ from softgrip_tuner.rsm import genetic
 from softgrip_tuner.rsm import surface as surfaces
 from softgrip_tuner.rsm.space import Floats, Space
 from softgrip_tuner.rsm.surface import Form, Runs, Surface
-from softgrip_tuner.rsm.terms import Term
+from softgrip_tuner.rsm.terms import Term, polynomial
 
 MAX_RUNS = 5000
+_SIGNIFICANT_P = 0.05
 
 
 @dataclass(frozen=True)
@@ -26,23 +28,51 @@ class Analysis:
     optimum: Floats
     history: Floats
     log: bool
+    p: float  # that noise would fit as well
 
     def at(self, coded: Floats) -> Floats:
         return self.surface(coded * self.stretch)
 
+    @property
+    def explains(self) -> bool:
+        """Whether the factors account for more than chance would. Noise, too, has a lowest point."""
+        return self.p < _SIGNIFICANT_P
+
     def summary(self) -> dict[str, Any]:
-        surface, predicted = self.surface, float(self.at(self.optimum))
-        return {
+        surface = self.surface
+        fitted = {
             "runs": len(surface.fitted),
             "terms": list(map(surface.runs.label, surface.terms)),
             **surface.statistics(),
             "aliased": self.aliases,
+        }
+        if not self.explains:
+            detail = f"the factors explain nothing that noise would not (p = {self.p:.2f})"
+            absent = (
+                "optimum",
+                "predicted",
+                "predicted_response",
+                "confidence_interval",
+                "prediction_interval",
+            )
+            return (
+                fitted
+                | dict.fromkeys(absent)
+                | {"extrapolated": False, "reason": "no_effect", "detail": detail}
+            )
+        predicted, leverage = float(self.at(self.optimum)), surface.leverage_at(self.optimum * self.stretch)
+        # Of the mean response there, and of one new run.
+        halves = stats.t.ppf(0.975, surface.residual_df) * np.sqrt(
+            surface.variance * (leverage + np.arange(2))
+        )
+        mean, run = ([predicted - half, predicted + half] for half in halves.tolist())
+        return fitted | {
             "optimum": self.space.settings(self.optimum),
             "predicted": predicted,
             "predicted_response": float(np.exp(min(predicted, 700))) if self.log else predicted,
-            "extrapolated": bool(
-                surface.leverage_at(self.optimum * self.stretch) > 1.5 * surface.leverage.max()
-            ),
+            "confidence_interval": mean,
+            "prediction_interval": run,
+            "extrapolated": bool(leverage > 1.5 * surface.leverage.max()),
         }
 
 
@@ -79,7 +109,13 @@ def analyse(
     bounds, scale = [(-1, 1)] * len(space), runs.response.std()
     ends = np.array([minimize(lambda x: cost(x) / scale, start, bounds=bounds).x for start in evolution.best])
     optimum = space.snap(ends[cost(ends).argmin()])
-    return Analysis(space, surface, aliases, stretch, optimum, sign * evolution.history, log)
+    p = surface.p_of_factors
+    if terms == "cubic" or (terms == "auto" and max(map(len, surface.terms)) == 3):
+        # Terms that were selected for their fit look significant in noise, so test all that were on offer.
+        offered = runs.estimable(polynomial(len(space), 3))[0]
+        if len(response) > len(offered) + 1 + block_of.max():
+            p = Surface(runs, offered).p_of_factors
+    return Analysis(space, surface, aliases, stretch, optimum, sign * evolution.history, log, p)
 
 
 def _stretch(low: float, high: float, coded: Floats) -> float:

@@ -85,6 +85,15 @@ class Surface:
         """What each term adds to all the others."""
         return np.asarray(self.coefficients**2 / self._inverse.diagonal())[self._first :]
 
+    @cached_property
+    def p_of_factors(self) -> float:
+        """The chance that noise would fit as well. Unlike the model's p, it gives no credit for blocks."""
+        without = Surface(self.runs, [])
+        explained = without.variance * without.residual_df - self.variance * self.residual_df
+        return float(
+            stats.f.sf(explained / len(self.terms) / self.variance, len(self.terms), self.residual_df)
+        )
+
     @property
     def press(self) -> float:
         """The squared error of predicting each run from the others; infinite if one cannot be."""

@@ -1,1 +1,1 @@
-"""Tables as labs really save them: cells from CSV or xlsx, their numbers, and their units."""
+"""Tables as labs really save them: cells from CSV, xlsx or xls, their numbers, and their units."""

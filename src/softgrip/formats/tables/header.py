@@ -1,11 +1,13 @@
 """A header row, with the row of units that may lie under it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 from softgrip.formats.tables.grid import Grid
 from softgrip.formats.tables.numbers import is_number
-from softgrip.formats.tables.units import Heading, is_unit, parse_heading, slug
+from softgrip.formats.tables.units import Heading, is_unit, parse_heading, parse_unit, slug
 
 HEADER_WITHIN = 200  # rows
 OVERFLOW = "more numbers than the header has names; is a comma a decimal?"
@@ -32,7 +34,7 @@ class Header:
         return [Heading(name, unit or below) for (name, unit), below in zip(headings, units, strict=False)]
 
     def overflows(self, row: list[str]) -> bool:
-        return any(map(is_number, row[self._width :]))
+        return len(row) > self._width and any(map(is_number, row[self._width :]))
 
     @cached_property
     def _width(self) -> int:
@@ -43,9 +45,22 @@ class Header:
         below = self.grid.rows[self.top + 1] if self.top + 1 < len(self.grid.rows) else []
         marked = any(is_unit(cell) or cell.strip()[:1] in ("(", "[") for cell in below)
         blank = not any(map(slug, below))  # dashes, for "no unit"
-        return list(map(slug, below)) if (marked or blank) and not any(map(is_number, below)) else []
+        return list(map(parse_unit, below)) if (marked or blank) and not any(map(is_number, below)) else []
 
 
-def candidates(grid: Grid) -> list[Header]:
-    """Every row that could be the header."""
-    return [Header(grid, top) for top in range(min(HEADER_WITHIN, len(grid.rows)))]
+def find_header(grid: Grid, score: Callable[[Header], int]) -> Header:
+    """The row that scores highest; among equals, the one over the most rows of numbers, then the wordiest."""
+    worded = (top for top, row in enumerate(grid.rows[:HEADER_WITHIN]) if any(map(_is_word, row)))
+    headers = [Header(grid, top) for top in worded] or [Header(grid, 0)]
+    scores = list(map(score, headers))
+
+    def likeness(header: Header) -> tuple[int, int]:
+        below = takewhile(lambda row: any(map(is_number, row)), grid.rows[header.start : header.start + 10])
+        return len(list(below)), sum(map(_is_word, header.titles))
+
+    best = max(scores)
+    return max((h for h, each in zip(headers, scores, strict=True) if each == best), key=likeness)
+
+
+def _is_word(cell: str) -> bool:
+    return bool(cell.strip()) and not is_number(cell)

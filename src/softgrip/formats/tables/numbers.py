@@ -24,8 +24,11 @@ def is_number(cell: str) -> bool:
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The marks that these cells prove to be decimal."""
-    marks = set()
+    cells, marks = list(cells), set[str]()
+    present = set(".,").intersection("".join(cells).translate(_CLEAN))
     for cell in cells:
+        if marks == present:
+            break
         cell = cell.strip().translate(_CLEAN)
         if is_number(cell) and not _EITHER.fullmatch(cell):
             marks |= {mark for mark in re.findall("[.,]", cell)[-1:] if cell.count(mark) == 1}

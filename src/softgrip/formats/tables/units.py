@@ -1,6 +1,8 @@
 """Headers such as `Diameter (mm)` or `hardness_n`, and the units in them."""
 
+import functools
 import re
+import unicodedata
 from typing import NamedTuple
 
 _GF_N = 0.00980665
@@ -11,14 +13,26 @@ UNITS: dict[str, dict[str, float]] = {
     "mm": {"mm": 1, "cm": 10, "m": 1000, "um": 0.001, "in": 25.4, "inch": 25.4},
     "n": {
         **{"n": 1, "newton": 1, "newtons": 1, "mn": 0.001, "cn": 0.01, "dan": 10, "kn": 1000},
-        **{"gf": _GF_N, "g": _GF_N, "kgf": 1000 * _GF_N, "kg": 1000 * _GF_N, "lbf": 4.448222},
+        **{"gf": _GF_N, "g": _GF_N, "kgf": 1000 * _GF_N, "kg": 1000 * _GF_N},
+        **dict.fromkeys(("lbf", "lb", "lbs"), 4.448222),
     },
     "g": {"g": 1, "mg": 0.001, "kg": 1000},
     "s": {"s": 1, "sec": 1, "secs": 1, "seconds": 1, "ms": 0.001, "min": 60},
-    "n_mm": {"n_mm": 1, "n_m": 0.001, "gf_mm": _GF_N, "g_mm": _GF_N},
+    "n_mm": {"n_mm": 1, "n_m": 0.001, "kn_mm": 1000, "gf_mm": _GF_N, "g_mm": _GF_N, "kgf_mm": 1000 * _GF_N},
     "percent": {"percent": 1},
     "c": {"c": 1, "degc": 1},
 }
+# Other spellings, which count only in brackets or in a row of units.
+_SPELLINGS = {
+    "s": "second sek seg 秒 сек \u0441",
+    "ms": "msec 毫秒 мс",
+    "mm": "毫米 мм",
+    "um": "micron microns 微米 мкм",
+    "n": "牛 牛顿 \u043d",
+    "kn": "千牛 кн",
+    "g": "gram grams 克 \u0433",
+}
+_SPELT = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _KNOWN = sorted({unit for units in UNITS.values() for unit in units}, key=len, reverse=True)
 
 
@@ -36,9 +50,15 @@ def slug(text: str) -> str:
     return re.sub(r"[\W_]+", "_", text).strip("_")
 
 
+def parse_unit(text: str) -> str:
+    return _SPELT.get(slug(text), slug(text))
+
+
+@functools.lru_cache(maxsize=4096)
 def parse_heading(text: str) -> Heading:
-    if bracketed := re.fullmatch(r"(.*\S)\s*[(\[](.+)[)\]]\W*", text.strip(), re.DOTALL):
-        return Heading(slug(bracketed[1]), slug(bracketed[2]))
+    text = unicodedata.normalize("NFKC", text).strip()[:300]  # East Asian brackets become plain ones
+    if bracketed := re.fullmatch(r"(.*)[(\[](.+)[)\]]\W*", text, re.DOTALL):
+        return Heading(slug(bracketed[1]), parse_unit(bracketed[2]))
     name = slug(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text))
     for unit in _KNOWN:
         if name.endswith(f"_{unit}"):
@@ -47,4 +67,4 @@ def parse_heading(text: str) -> Heading:
 
 
 def is_unit(cell: str) -> bool:
-    return slug(cell) in _KNOWN
+    return parse_unit(cell) in _KNOWN

@@ -63,6 +63,7 @@ function draw(job, inUse, changed) {
     job.model && verdict(job, inUse),
     scores.length > 0 && figures("tiles", ...scores.map(([name, label]) => [label, precise(job.metrics[name])])),
     job.kind !== "review" && job.metrics.candidates && card("How it was chosen", h("p", job.metrics.why), candidates(job.metrics.candidates)),
+    job.kind !== "review" && job.metrics.notes?.length > 0 && message("warn", job.metrics.notes.join("\n")),
     skipped.length > 0 && message("warn", ["Left out:", ...skipped.map((row) => `line ${row.line}: ${row.problem}`)].join("\n")),
     job.trials.some((trial) => trial.loss != null) && card("Trials", trials(job)),
   ];
@@ -91,7 +92,7 @@ function verdict({ job_id, model, comparison, note, active }, inUse) {
 const candidates = (scores) =>
   table(
     Object.entries(scores),
-    ["Cross-validated", ([name]) => h("code", name)],
+    ["Cross-validated", ([name]) => h("code", name === "mean" ? "geometric mean" : name)],
     ["RMSE, N", ([, each]) => precise(each.rmse_n), "number"],
     ["MAPE, %", ([, each]) => precise(each.mape_percent), "number"],
   );

@@ -22,17 +22,17 @@ export function learningPage(subset) {
 
 function importForm(changed) {
   async function submit(values) {
-    const { added, replaced, unchanged, blank_rows, columns } = await upload("/inspections", values);
+    const { added, replaced, unchanged, blank_rows, columns, notes } = await upload("/inspections", values);
     await changed();
     const others = Object.entries({ replaced, "stored already": unchanged, "rows left blank": blank_rows }).filter(([, n]) => n);
-    return message("good", [`${count(added)} fruit added`, ...others.map(([what, n]) => `${count(n)} ${what}`)].join(", "), `.\nColumns read: ${columns.join(", ")}.`);
+    return message("good", [`${count(added)} fruit added`, ...others.map(([what, n]) => `${count(n)} ${what}`)].join(", "), `.\nColumns read: ${columns.join(", ")}.`, notes.map((note) => `\n${note}`));
   }
   return form("Import", submit, [
     fields(
-      file("Results", "table", { required: true, hint: "CSV or xlsx, with “Pick id” and “Rupture force (N)”, “Damaged” (yes or no), or both" }),
+      file("Results", "table", { required: true, hint: "CSV or Excel, with “Pick id” and “Rupture force (N)”, “Damaged” (yes or no), or both" }),
       text("Cultivar", "cultivar", { hint: "For rows that name none" }),
     ),
-    more(text("Force column", "force_column", { hint: "If its header is unusual" }), unit("Force unit", "force_unit", "N", "gf", "kgf", "lbf"), tick("Replace stored values that differ", "replace")),
+    more(text("Force column", "force_column", { hint: "If its header is unusual" }), unit("Force unit", "force_unit", "N", "gf", "kgf", "lbf"), text("Sheet", "sheet", { hint: "If a workbook has several" }), tick("Replace stored values that differ", "replace")),
   ]);
 }
 

@@ -1,17 +1,21 @@
 import { session, upload } from "../api.js";
-import { band, chart, line, zip } from "../chart.js";
 import { h } from "../dom.js";
-import { fixed, newtons, precise, words } from "../format.js";
-import { exportUnits, fields, file, form, more, number, select, text, when } from "../forms.js";
-import { badge, card, choices, empty, figures, heading, message, table } from "../widgets.js";
+import { fixed, words } from "../format.js";
+import { fields, file, form, more, number, select, text, when } from "../forms.js";
+import { badge, card, choices, empty, heading, table } from "../widgets.js";
+import { exportForm } from "./export.js";
 import { steps } from "./pick.js";
+import { rupturesForm } from "./ruptures.js";
+
+const TABS = { photo: ["Photo", photoForm], export: ["Instrument export", exportForm], ruptures: ["Rupture forces", rupturesForm] };
 
 export function tryPage(_, what = "photo") {
   const result = h("div.stack", { hidden: true });
-  const tabs = choices([["Photo", "#/try/photo", what === "photo"], ["Instrument export", "#/try/export", what !== "photo"]]);
+  const shown = Object.hasOwn(TABS, what) ? what : "photo";
+  const tabs = choices(Object.entries(TABS).map(([key, [label]]) => [label, `#/try/${key}`, key === shown]));
   return [
     heading("Try it", tabs),
-    card(null, h("p.soft", "Nothing moves, and nothing is stored."), (what === "photo" ? photoForm : exportForm)(result)),
+    card(null, h("p.soft", "Nothing moves, and nothing is stored."), TABS[shown][1](result)),
     result,
   ];
 }
@@ -68,55 +72,4 @@ function plans({ fruits, models, annotated_jpeg_base64 }) {
     ),
     planned.length > 0 && card(`Why this force, for fruit ${planned[0].number}`, steps(planned[0].why)),
   ];
-}
-
-function exportForm(result) {
-  return form(
-    "Fit and forecast",
-    async (values) => (await upload("/try/export", values)).tests.map(examined),
-    [
-      file("Export", "export", { required: true, hint: "Time and force from a TA.XT, Instron, Zwick or Mecmesin tester, or a plain table" }),
-      more(
-        number("Fruit's diameter, mm", "diameter_mm", { hint: "To fit moduli instead of forces" }),
-        select("Crop", "crop", session.crops, "tomato"),
-        exportUnits(),
-      ),
-    ],
-    result,
-  );
-}
-
-function examined({ name, measured, peak_force_n, hold_start_s, hold_s, fits, forecast }) {
-  const along = (curve, forces = curve.force_n) => zip(curve.time_s, forces);
-  const axes = { x: "Time, s", y: "Force, N", share: fits.length ? 0.5 : 1 };
-  const parameters = fits.flatMap((fit) => Object.entries(fit.parameters).map(([name, value]) => ({ ...fit, name, value })));
-  return card(
-    name,
-    figures("facts", ["Peak", newtons(peak_force_n, 2)], ["Held from, s", fixed(hold_start_s, 2)], ["Held for, s", fixed(hold_s)]),
-    h(
-      "div.pair",
-      chart(
-        { title: "The test and its forecast", ...axes },
-        line("The whole test", "ink", along(measured)),
-        forecast && [band("Forecast, 90 %", "forecast", along(forecast, forecast.low_n), along(forecast, forecast.high_n)), line(null, "forecast", along(forecast))],
-      ),
-      fits.length > 0 &&
-        chart(
-          { title: "The hold and its fits", ...axes, fromZero: false },
-          line("The hold", "ink", along(measured).filter(([time]) => time >= hold_start_s && time <= hold_start_s + hold_s)),
-          fits.map((fit) => line(words(fit.model), fit.model, along(fit.curve))),
-        ),
-    ),
-    !forecast && h("p.soft", "There is no forecast, because nothing is being pressed at the last row."),
-    fits.length
-      ? table(
-          parameters,
-          ["Model", (row) => words(row.model)],
-          ["Parameter", (row) => h("code", row.name)],
-          ["Value", (row) => precise(row.value), "number"],
-          ["Standard deviation", (row) => precise(row.sd[row.name]), "number"],
-          ["RMSE of the fit, N", (row) => precise(row.rmse_n), "number"],
-        )
-      : message("warn", "There is nothing to fit: the probe never stays still under load."),
-  );
 }

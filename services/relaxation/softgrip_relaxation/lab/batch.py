@@ -1,0 +1,81 @@
+"""Fits a batch of exports, each sample with its own diameter where a table gives one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from softgrip.errors import InputError
+from softgrip.formats.curves.batch import Unreadable, read_exports
+from softgrip.formats.curves.exports import Reading
+from softgrip.formats.curves.recording import Recording
+from softgrip.formats.sample_sheet import SampleSheet
+from softgrip_relaxation.lab.analysis import Relaxation, fit_holds
+from softgrip_relaxation.lab.contact import Geometry, Kind
+
+# What is worth averaging over a treatment.
+FIGURES = (
+    *("peak_force_n", "f0_n", "f1_n", "f2_n", "e0_mpa", "e1_mpa", "e2_mpa"),
+    *("t1_s", "t2_s", "chi_n", "chi_mpa", "alpha"),
+)
+_ASSUMED = "The contact was taken to be one plate; --contact also takes two-plates and flat-probe."
+
+Fitted = tuple[dict[str, Any], Relaxation | None]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How the batch was pressed, as far as the user said."""
+
+    contact: Kind | None
+    diameter_mm: float | None
+    probe_mm: float | None
+    poisson_ratio: float
+    samples: SampleSheet | None = None
+
+    def geometry(self, recording: Recording) -> Geometry | None:
+        row = self.samples.find(*recording.ids, recording.file) if self.samples else {}
+        own_mm = row.get("diameter_mm") if isinstance(row, dict) else None
+        return Geometry.of(self.contact, own_mm or self.diameter_mm, self.probe_mm, self.poisson_ratio)
+
+
+def fit_exports(
+    paths: Sequence[Path],
+    reading: Reading,
+    setup: Setup,
+    progress: Callable[[float], None],
+    *,
+    keep_curves: bool,
+) -> list[Fitted]:
+    """One entry for each hold, or for each test or file that has none. If nothing fits, that is an error."""
+    results: list[Fitted] = []
+    for recording in read_exports(paths, reading, progress):
+        if isinstance(recording, Unreadable):
+            results.append(_failure(recording.path.stem, recording.path.name, "unreadable", recording.detail))
+            continue
+        try:
+            fitted = fit_holds(recording, geometry := setup.geometry(recording))
+        except InputError as error:
+            results.append(_failure(recording.sample, recording.file, "no_stress", str(error)))
+            continue
+        for entry, hold in fitted:
+            if geometry and geometry.kind == "one-plate" and not setup.contact:
+                entry["notes"] = [*entry["notes"], _ASSUMED]
+            results.append((entry, hold if keep_curves else None))
+    if all("reason" in entry for entry, _ in results):
+        said = [f"{entry['name']}: {entry['detail']}" for entry, _ in results[:20]]
+        raise InputError(
+            "\n".join([*said, *dict.fromkeys(n for entry, _ in results[:20] for n in entry["notes"])])
+        )
+    return results
+
+
+def _failure(sample: str, file: str, reason: str, detail: str) -> Fitted:
+    return {
+        "name": sample,
+        "sample": sample,
+        "file": file,
+        "reason": reason,
+        "detail": detail,
+        "notes": [],
+    }, None

@@ -1,0 +1,1 @@
+"""Force curves as testing machines export them."""
