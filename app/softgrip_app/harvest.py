@@ -50,7 +50,9 @@ def describe_fruit(fruit: Fruit) -> dict[str, Any]:
         described |= _numbers(fruit.size)
     elif fruit.reason:
         described |= {"reason": reason_name(fruit.reason), "detail": fruit.detail}
-    return described | ({"centre_mm": list(fruit.centre_mm)} if fruit.centre_mm else {})
+    vectors = "centre_mm", "axis", "axis_px", "grip_px", "stem_box_px"
+    described |= {name: list(vector) for name in vectors if (vector := getattr(fruit, name))}
+    return described | ({"warning": fruit.warning} if fruit.warning else {})
 
 
 def describe_pick(pick: Pick) -> dict[str, Any]:
@@ -80,4 +82,5 @@ def describe_pick(pick: Pick) -> dict[str, Any]:
 
 
 def _numbers(message: Any) -> dict[str, float]:
-    return {field.name: getattr(message, field.name) for field in message.DESCRIPTOR.fields}
+    known = [f.name for f in message.DESCRIPTOR.fields if not f.has_presence or message.HasField(f.name)]
+    return {name: getattr(message, name) for name in known}

@@ -5,19 +5,29 @@ import functools
 import cv2
 import numpy as np
 
+from softgrip.crops import Crop, shipped_crop
+from softgrip.errors import require_between
+from softgrip.models.crops import CropStore
+from softgrip.models.learning import Task
 from softgrip.v1 import vision_pb2 as pb
 from softgrip_sim.scene import Scene, random_berry, random_scene, render, sensed_depth
 from softgrip_vision.boxes import Detections, area
 from softgrip_vision.training.photo import Photo
 
 
-def training_photos(count: int) -> list[Photo]:
+def photos_for(task: Task) -> list[Photo]:
+    count = int(require_between("rendered", task.spec.rendered, 0, 2000))
+    return training_photos(count, CropStore(task.store, task.home).get(task.spec.crop))
+
+
+def training_photos(count: int, crop: Crop = shipped_crop("blueberry")) -> list[Photo]:  # noqa: B008
     rng = np.random.default_rng(2**31)  # tests, benchmarks and the demo use small seeds
     photos = []
     for _ in range(count):
         near_mm = rng.uniform(100, 260)
         scene = random_scene(
             rng,
+            crop=crop,
             distance_mm=(near_mm, 1.3 * near_mm),
             clusters=int(rng.integers(2, 7)),
             per_cluster=14,

@@ -1,14 +1,60 @@
 """`softgrip crops ...`."""
 
+import os
+import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
+from softgrip.crop_template import RIPENING, Answers, crop_text
+from softgrip.crops import parse_crop
+from softgrip.errors import InputError
+from softgrip.names import require_name
+from softgrip.settings import load_settings
 from softgrip_app import tables
 from softgrip_app.cli.output import Json, crop_store, model_store, show
 
 app = typer.Typer(help="Crops, and the version of each that is in use.", no_args_is_help=True)
+
+
+def _asked(question: str) -> Any:
+    return typer.Option(help=question, prompt=question.rstrip(".") if os.isatty(0) else False)
+
+
+@app.command()
+def new(
+    name: str,
+    diameter_min_mm: Annotated[float, _asked("The smallest fruit to pick, across its widest part.")],
+    diameter_max_mm: Annotated[float, _asked("The largest.")],
+    shape_ratio: Annotated[float, _asked("Length from stem to tip, over that diameter.")],
+    ripe_colour: Annotated[str, _asked(f"When ripe: {', '.join(RIPENING)}.")],
+    ceiling_n: Annotated[float, _asked("The most force that leaves a ripe fruit unharmed, in N.")],
+    detachment_n: Annotated[float, _asked("The pull that breaks the stem, in N; 0 if it is cut.")],
+    basis: Annotated[
+        Literal["measured", "published", "assumed"], typer.Option(help="Of your answers.")
+    ] = "assumed",
+    as_json: Json = False,
+) -> None:
+    """Start a crop from a few answers, in SOFTGRIP_HOME/crops. All else is marked as assumed."""
+    name = require_name("crop", name).lower()
+    if name in crop_store().names():
+        raise InputError(f"there is a crop named {name} already; `softgrip crops show {name}` prints it")
+    answers = Answers(
+        diameter_min_mm, diameter_max_mm, shape_ratio, ripe_colour, ceiling_n, detachment_n, basis
+    )
+    text, path = crop_text(name, answers), load_settings().home / "crops" / f"{name}.toml"
+    parse_crop(name, text, name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, "utf-8")
+    figures = tomllib.loads(text).items()
+    assumed = [key for key, each in figures if isinstance(each, dict) and each.get("basis") == "assumed"]
+    show(
+        {"crop": name, "file": str(path), "assumed": assumed},
+        as_json,
+        f"Wrote {path}. Assumed: {', '.join(assumed)}.",
+        f"It has no detector yet: softgrip vision train PHOTOS --crop {name}",
+    )
 
 
 @app.command("list")

@@ -11,7 +11,7 @@ import typer
 from softgrip.crops import DEFAULT_CROP
 from softgrip.formats.frames import load_frame
 
-Crop = Annotated[str, typer.Option(help="blueberry, tomato, or a file in SOFTGRIP_HOME/crops.")]
+Crop = Annotated[str, typer.Option(help="One of `softgrip crops list`.")]
 Detector = Annotated[str, typer.Option(help="A detector that you trained.")]
 MinScore = Annotated[float | None, typer.Option(help="The lowest detection score to keep.")]
 
@@ -30,7 +30,7 @@ def _options(
     marker_mm: Annotated[float | None, _scale("The side of an ArUco marker level with the fruit.")] = None,
     camera: Annotated[Path | None, _scale("A ROS or OpenCV calibration file.")] = None,
     distance_mm: Annotated[float | None, _scale("To the fruit's centres. Needs --camera.")] = None,
-    depth: Annotated[Path | None, _scale("A 16-bit PNG or float TIFF. Needs --camera.")] = None,
+    depth: Annotated[Path | None, _scale("A 16-bit PNG, float TIFF or .npy. Needs --camera.")] = None,
     depth_scale_mm: Annotated[float | None, _scale("Millimetres in one unit of --depth.")] = None,
 ) -> None: ...
 

@@ -51,9 +51,7 @@ def measure(
 
         save_annotated(annotate, frame, seen.fruits)
     rows = [describe_fruit(fruit) for fruit in seen.fruits]
-    unsized = sorted({f"Not sized: {row['detail']}." for row in rows if "detail" in row})
-    table = tables.fruits("", rows) if rows else "No fruit was found."
-    show({"fruits": rows, "model": seen.model or None}, as_json, table, *unsized)
+    show({"fruits": rows, "model": seen.model or None}, as_json, *_listing("", rows))
 
 
 @app.command()
@@ -62,10 +60,18 @@ def detect(
     crop: Crop = DEFAULT_CROP,
     detector: Detector = "",
     min_score: MinScore = None,
+    labels: Annotated[
+        Path | None, typer.Option(help="Write a data set to correct, in this new folder.")
+    ] = None,
+    labels_format: Literal["yolo", "coco"] = "yolo",
     as_json: Json = False,
 ) -> None:
     """Find the fruit in many photos, without sizes."""
-    pipeline = _pipeline()
+    from softgrip_vision import drafts
+
+    if labels:
+        drafts.require_room(labels, images)
+    pipeline, found = _pipeline(), []
     results: list[dict[str, Any]] = []
     for image in images:
         try:
@@ -74,8 +80,12 @@ def detect(
             raise InputError(f"{image}: {error}") from error
         for fruit in seen.fruits:
             fruit.ClearField("reason")  # no scale was asked for
+        found.append(seen.fruits)
         results.append({"image": str(image), "fruits": list(map(describe_fruit, seen.fruits))})
-    sections = [tables.fruits(each["image"], each["fruits"]) for each in results]
+    sections = [part for each in results for part in _listing(each["image"], each["fruits"])]
+    if labels:
+        drafts.write_drafts(labels, images, found, coco=labels_format == "coco")
+        sections.append(f"The photos and their labels are in {labels}.")
     show({"images": results, "model": seen.model}, as_json, *sections)
 
 
@@ -160,9 +170,23 @@ def change(
 
 
 def _pipeline() -> "VisionPipeline":
+    from softgrip.models.onnx_session import Runtime
     from softgrip_vision.pipeline import VisionPipeline
 
-    return VisionPipeline(model_store(), load_settings().home)
+    settings = load_settings()
+    return VisionPipeline(
+        model_store(), settings.home, Runtime(settings.onnx_providers, settings.onnx_threads)
+    )
+
+
+def _listing(title: str, rows: list[dict[str, Any]]) -> list[tables.Section | str]:
+    if not rows:
+        return [f"No fruit was found{title and ' in '}{title}."]
+    unsized = sorted({f"Not sized: {row['detail']}." for row in rows if "detail" in row})
+    doubts = [
+        f"Check fruit {n}: {row['warning']}." for n, row in enumerate(rows, start=1) if "warning" in row
+    ]
+    return [tables.fruits(title, rows), *unsized, *doubts]
 
 
 def _meanings(options: list[str] | None) -> dict[str, str]:

@@ -139,6 +139,8 @@ def _validate(request: PlanRequest, hold_s: float, valid_s: float) -> None:
 
 
 def _check_ripeness(fruit: Fruit, crop: Crop, request: PlanRequest) -> Refusal | None:
+    if fruit.warning and not request.frame.HasField("boxes"):
+        return Refusal(why.REASON_UNRIPE, fruit.warning)
     if request.HasField("maturity_range"):
         low, high = request.maturity_range.low, request.maturity_range.high
     elif fruit.maturity != MATURITY_MATURE:

@@ -10,10 +10,11 @@ from PIL import Image, ImageDraw
 
 from softgrip.errors import InputError
 from softgrip.v1 import vision_pb2 as pb
-from softgrip_vision.images import colour_of, memory_for, zoomed
+from softgrip_vision.images import Rgb, colour_of, memory_for, zoomed
 
 _SIDE_PX = 900
 _DIMMED = 0.75
+_STEM_COLOUR = (255, 230, 90)
 _COLOURS = {
     pb.MATURITY_IMMATURE: (170, 255, 120),
     pb.MATURITY_SEMI_MATURE: (255, 150, 190),
@@ -44,6 +45,7 @@ def annotate(picture: pb.Image, fruits: Sequence[pb.Fruit]) -> Image.Image:
             halo = centre, (axes[0] + 20, axes[1] + 20), o.angle_deg
             cv2.ellipse(canvas, halo, (255, 255, 255), 4, cv2.LINE_AA)
         cv2.ellipse(canvas, (centre, axes, o.angle_deg), _COLOURS[fruit.maturity], 2, cv2.LINE_AA)
+        _draw_parts(canvas, fruit, zoom)
     image = Image.fromarray(canvas)
     for number, fruit in enumerate(fruits, start=1):
         size = f"\n{fruit.size.diameter_mm:.1f} mm" if fruit.HasField("size") else ""
@@ -58,6 +60,19 @@ def annotate(picture: pb.Image, fruits: Sequence[pb.Fruit]) -> Image.Image:
             font_size=min(22, max(11, fruit.outline.minor_px * zoom / 4.5)),
         )
     return image
+
+
+def _draw_parts(canvas: Rgb, fruit: pb.Fruit, zoom: float) -> None:
+    """The stem's box, and on a long fruit two bars where the fingers will touch."""
+    if fruit.stem_box_px:
+        x0, y0, x1, y1 = (round(edge * zoom) for edge in fruit.stem_box_px)
+        cv2.rectangle(canvas, (x0, y0), (x1, y1), _STEM_COLOUR, 1)
+    if fruit.grip_px:
+        along = np.multiply(fruit.axis_px, fruit.outline.minor_px * zoom / 2)
+        for side in (-1, 1):
+            middle = np.multiply(fruit.grip_px, zoom) + side * np.array([-along[1], along[0]])
+            ends = np.rint([middle - 0.4 * along, middle + 0.4 * along]).astype(np.int32)
+            cv2.polylines(canvas, [ends], False, (255, 255, 255), 4, cv2.LINE_AA)
 
 
 def annotated_jpeg(picture: pb.Image, fruits: Sequence[pb.Fruit]) -> bytes:

@@ -15,7 +15,8 @@ from softgrip.v1 import vision_pb2 as pb
 from softgrip_vision.boxes import Detections, from_centres
 from softgrip_vision.detector import DEFAULT_MIN_SCORE, MAX_FRUIT, Detector
 from softgrip_vision.images import Rgb, colour_of, memory_for
-from softgrip_vision.measure import measure, scale_of
+from softgrip_vision.measure import measure
+from softgrip_vision.scale import scale_of
 
 
 class VisionPipeline:
@@ -37,14 +38,16 @@ class VisionPipeline:
         picture = colour_of(frame.image)
         rgb, scale = picture.rgb, scale_of(frame, picture)
         if frame.HasField("boxes"):
-            model, found = "", _given(frame.boxes, rgb)
+            model, found, stems_px = "", _given(frame.boxes, rgb), np.zeros((0, 4))
             found = found[found.scores >= (min_score or 0)]
         else:
             model, detector = self.detector(frame.detector, crop)
-            found = detector.detect(rgb, DEFAULT_MIN_SCORE if min_score is None else min_score)
+            found, stems_px = detector.detect_with_stems(
+                rgb, DEFAULT_MIN_SCORE if min_score is None else min_score
+            )
             if len(found) and _is_grey(rgb):
                 raise InputError("the image has no colour, so ripeness cannot be judged")
-        return pb.MeasureResponse(fruits=measure(rgb, found, crop, scale), model=model)
+        return pb.MeasureResponse(fruits=measure(rgb, found, stems_px, crop, scale), model=model)
 
     def detector(self, name: str, crop: Crop) -> tuple[str, Detector]:
         """The named detector, or else the crop's own, and its version."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from softgrip.crops import DEFAULT_CROP, Crop, crop_files, parse_crop
 from softgrip.errors import InputError, SoftgripError
-from softgrip.formats.files import read_text
+from softgrip.formats.utf8 import read_utf8
 from softgrip.models.loaded import FRESH_S
 from softgrip.models.store import Model, ModelStore, build_model
 from softgrip.names import require_name
@@ -86,7 +86,7 @@ class CropStore:
 
 
 def _version_of(name: str, path: Path) -> Model:
-    text = read_text(path)
+    text = read_utf8(path)
     parse_crop(name, text, path)
     return build_model(KIND, name, {_FILE: text.encode()}, seen=(), config={}, metrics={}, card=text)
 

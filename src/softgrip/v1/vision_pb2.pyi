@@ -130,7 +130,7 @@ class Frame(_message.Message):
 
     @_builtins.property
     def camera(self) -> Global___Camera:
-        """The calibration, for this resolution."""
+        """The calibration, for this resolution, of the pixels as they are stored."""
 
     @_builtins.property
     def boxes(self) -> Global___Boxes:
@@ -249,7 +249,9 @@ class Depth(_message.Message):
     """Millimetres in one unit of the image. Required: cameras differ tenfold."""
     @_builtins.property
     def image(self) -> Global___Image:
-        """A 16-bit PNG, a float TIFF or raw pixels."""
+        """A 16-bit PNG, a float TIFF, a NumPy .npy file or raw pixels. Without an EXIF tag of its own,
+        it is turned as the colour image is.
+        """
 
     def __init__(
         self,
@@ -403,6 +405,11 @@ class Fruit(_message.Message):
     CENTRE_MM_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     DETAIL_FIELD_NUMBER: _builtins.int
+    WARNING_FIELD_NUMBER: _builtins.int
+    STEM_BOX_PX_FIELD_NUMBER: _builtins.int
+    GRIP_PX_FIELD_NUMBER: _builtins.int
+    AXIS_PX_FIELD_NUMBER: _builtins.int
+    AXIS_FIELD_NUMBER: _builtins.int
     score: _builtins.float
     """The detector's confidence, from 0 to 1."""
     maturity: Global___Maturity.ValueType
@@ -415,6 +422,8 @@ class Fruit(_message.Message):
     """Why `size` is absent."""
     detail: _builtins.str
     """The reason, in a sentence."""
+    warning: _builtins.str
+    """Set if the class and the colour contradict each other, as they do on things that are not fruit."""
     @_builtins.property
     def box_px(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """x0, y0, x1, y1 in the upright image."""
@@ -437,7 +446,25 @@ class Fruit(_message.Message):
 
     @_builtins.property
     def centre_mm(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """x right, y down, z forward from the camera. Needs a calibration and a distance."""
+        """x right, y down, z forward from the camera. Needs a calibration and a distance.
+        For a long fruit, it is the middle of the widest section.
+        """
+
+    @_builtins.property
+    def stem_box_px(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """x0, y0, x1, y1 of its stem, if the detector knows stems and sees this one."""
+
+    @_builtins.property
+    def grip_px(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For a long fruit: x and y of the middle of its widest section, where the fingers close."""
+
+    @_builtins.property
+    def axis_px(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For a long fruit: the unit vector from stem to tip in the upright image."""
+
+    @_builtins.property
+    def axis(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The same in the camera's frame, where there is `centre_mm`. Only depth shows a tilt towards the camera."""
 
     def __init__(
         self,
@@ -454,10 +481,15 @@ class Fruit(_message.Message):
         centre_mm: _abc.Iterable[_builtins.float] | None = ...,
         reason: _common_pb2.Reason.ValueType = ...,
         detail: _builtins.str = ...,
+        warning: _builtins.str = ...,
+        stem_box_px: _abc.Iterable[_builtins.float] | None = ...,
+        grip_px: _abc.Iterable[_builtins.float] | None = ...,
+        axis_px: _abc.Iterable[_builtins.float] | None = ...,
+        axis: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["outline", b"outline", "size", b"size"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["box_px", b"box_px", "centre_mm", b"centre_mm", "detail", b"detail", "lab", b"lab", "lch", b"lch", "maturity", b"maturity", "maturity_score", b"maturity_score", "outline", b"outline", "reason", b"reason", "score", b"score", "size", b"size", "visible_share", b"visible_share"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["axis", b"axis", "axis_px", b"axis_px", "box_px", b"box_px", "centre_mm", b"centre_mm", "detail", b"detail", "grip_px", b"grip_px", "lab", b"lab", "lch", b"lch", "maturity", b"maturity", "maturity_score", b"maturity_score", "outline", b"outline", "reason", b"reason", "score", b"score", "size", b"size", "stem_box_px", b"stem_box_px", "visible_share", b"visible_share", "warning", b"warning"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -503,7 +535,7 @@ Global___Ellipse: _TypeAlias = Ellipse  # noqa: Y015
 
 @_typing.final
 class Size(_message.Message):
-    """A fruit's size as an oblate spheroid."""
+    """The size of a fruit that is round about its axis."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -511,14 +543,17 @@ class Size(_message.Message):
     THICKNESS_MM_FIELD_NUMBER: _builtins.int
     DIAMETER_SD_MM_FIELD_NUMBER: _builtins.int
     THICKNESS_SD_MM_FIELD_NUMBER: _builtins.int
+    LENGTH_MM_FIELD_NUMBER: _builtins.int
     diameter_mm: _builtins.float
-    """Across the equator."""
+    """Across its widest section, square to the axis."""
     thickness_mm: _builtins.float
-    """From stem to calyx."""
+    """Along the axis, from stem to tip."""
     diameter_sd_mm: _builtins.float
     """One standard deviation."""
     thickness_sd_mm: _builtins.float
     """One standard deviation."""
+    length_mm: _builtins.float
+    """For a crop that is longer than wide: the thickness, by its usual name."""
     def __init__(
         self,
         *,
@@ -526,11 +561,14 @@ class Size(_message.Message):
         thickness_mm: _builtins.float = ...,
         diameter_sd_mm: _builtins.float = ...,
         thickness_sd_mm: _builtins.float = ...,
+        length_mm: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_length_mm", b"_length_mm", "length_mm", b"length_mm"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["diameter_mm", b"diameter_mm", "diameter_sd_mm", b"diameter_sd_mm", "thickness_mm", b"thickness_mm", "thickness_sd_mm", b"thickness_sd_mm"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_length_mm", b"_length_mm", "diameter_mm", b"diameter_mm", "diameter_sd_mm", b"diameter_sd_mm", "length_mm", b"length_mm", "thickness_mm", b"thickness_mm", "thickness_sd_mm", b"thickness_sd_mm"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__length_mm: _TypeAlias = _typing.Literal["length_mm"]  # noqa: Y015
+    _WhichOneofArgType__length_mm: _TypeAlias = _typing.Literal["_length_mm", b"_length_mm"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__length_mm) -> _WhichOneofReturnType__length_mm | None: ...
 
 Global___Size: _TypeAlias = Size  # noqa: Y015

@@ -56,10 +56,12 @@ class Augmenter:
             for _ in range(rng.integers(1, 4) + 3 * on_bench):
                 count = int(rng.integers(1, 3 if on_bench else 11 if fruit_px < 45 else 6))
                 pasting.paste_cluster(rng, sample, self._cutouts, fruit_px, count)
-            if not on_bench:
-                pasting.paste_leaves(rng, sample, fruit_px)
-        if rng.random() < 0.55:
+        if rng.random() < 0.6:
             sample.rgb = other_cultivar(rng, sample)
+        if not on_bench and rng.random() < 0.7:
+            pasting.paste_leaves(rng, sample, fruit_px)
+        if not on_bench and rng.random() < 0.35:
+            pasting.paste_twigs(rng, sample, fruit_px)
         if rng.random() < (0.8 if on_bench else 0.05):
             pasting.paste_furniture(rng, sample, fruit_px)
         sample.rgb = relight(rng, sample.rgb, strength=1.0)

@@ -29,7 +29,7 @@ def other_cultivar(rng: np.random.Generator, sample: Sample) -> Rgb:
     cool = rng.random()
     out = shifted([-0.3 * cool, 0, 0.95 * cool])
     unripe = shifted([rng.uniform(0, 0.25), -rng.uniform(0, 0.3), rng.uniform(0.1, 0.6)])
-    ripe = cv2.transform(rgb, saturate(rng.uniform(0.8, 2.0)) * rng.uniform(0.5, 1.3))
+    ripe = cv2.transform(rgb, saturate(rng.uniform(0.8, 2.0)) * rng.uniform(0.3, 1.4))
     for maturity, skin in ((0, unripe), (2, ripe)):
         if len(boxes_px := sample.truth.boxes_px[sample.truth.maturity == maturity]):
             share = _ellipses(boxes_px)
@@ -59,8 +59,10 @@ def relight(rng: np.random.Generator, rgb: Rgb, strength: float) -> Rgb:
         light = cv2.resize(patches.repeat(3, axis=2), (SAMPLE_PX, SAMPLE_PX), interpolation=cv2.INTER_CUBIC)
         out = cv2.multiply(out, light, scale=1 / 64)
     tones = np.linspace(0, 1, 256)[:, None].repeat(3, axis=1) ** factor(-0.05, 0.22)
-    if strength == 1 and rng.random() < 0.3:  # lens flare, which is bluish
+    if strength == 1 and rng.random() < 0.3:  # lens flare, from bluish to the green of leaves
         veil = np.array([0.92, 0.97, 1.0]) ** rng.uniform(0, 3) * rng.uniform(0.5, 1)
+        veil *= np.array([0.75, 1, 0.8]) ** rng.uniform(-0.3, 1)
+        veil = veil.clip(0, 1)
         tones += rng.uniform(0, 0.45) * (veil - tones)
     out = cv2.LUT(out, np.rint(255 * tones).astype(np.uint8)[None])
     return _other_camera(rng, np.asarray(out, np.uint8)) if strength == 1 else np.asarray(out, np.uint8)

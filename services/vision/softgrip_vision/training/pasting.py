@@ -14,6 +14,7 @@ from softgrip_vision.training.photo import SAMPLE_PX, Sample
 
 Cutout = tuple[Rgb, int]  # the pixels in one fruit's box, and its maturity
 _CUTOUT_PX = 96
+_BARKS = np.array([(150, 80, 70), (70, 50, 40), (205, 200, 195), (140, 165, 85)])
 
 
 def cutouts(rgb: Rgb, truth: Detections) -> list[Cutout]:
@@ -47,17 +48,29 @@ def paste_cluster(
 def paste_leaves(rng: np.random.Generator, sample: Sample, fruit_px: float) -> None:
     """Ovals of background. They hide parts of fruit, and show that a pasted edge is no sign of one."""
     for _ in range(5):
-        size = np.maximum(8, fruit_px * rng.uniform(0.6, 1.7, 2))
+        size = np.maximum(8, fruit_px * rng.uniform(0.6, 1.9, 2))
         source = _free_box(sample, rng.random(2) * SAMPLE_PX, size, most_covered=0)
         corner = rng.random(2) * SAMPLE_PX
         if len(sample.truth) and rng.random() < 0.7:
             corner = rng.choice(sample.truth.boxes_px)[:2] + rng.uniform(-1, 0.8, 2) * size
-        box = _free_box(sample, corner, size, most_covered=0.45)
+        box = _free_box(sample, corner, size, most_covered=0.62)
         if source is not None and box is not None:
             x0, y0, x1, y1 = source
             _paste(
                 rng, sample, cv2.convertScaleAbs(sample.rgb[y0:y1, x0:x1], alpha=rng.uniform(0.7, 1.3)), box
             )
+
+
+def paste_twigs(rng: np.random.Generator, sample: Sample, fruit_px: float) -> None:
+    for _ in range(rng.integers(1, 5)):
+        through = rng.random(2) * SAMPLE_PX
+        if len(sample.truth) and rng.random() < 0.8:
+            through = rng.uniform(*rng.choice(sample.truth.boxes_px).reshape(2, 2))
+        points = through + rng.normal(0, 2 * fruit_px, 2) * [[-1], [0], [1]] + rng.normal(0, 2, (3, 2))
+        bark, width = rng.dirichlet([0.4] * len(_BARKS)) @ _BARKS, fruit_px * rng.uniform(0.05, 0.2)
+        for shade, share in ((0.7, 1), (1.1, 0.5)):
+            paint, thickness = (shade * bark).tolist(), max(1, round(share * width))
+            cv2.polylines(sample.rgb, [points.astype(np.int32)], False, paint, thickness, cv2.LINE_AA)
 
 
 def empty_bench(rng: np.random.Generator) -> Sample:

@@ -65,9 +65,7 @@ def _described(folder: Folder, photos: list[Path], path: Path, described: dict[s
         raise InputError(f"{path}: no photos are left to train on, because val or test names them all")
     if "train" not in entries and splits:
         return dict.fromkeys(photos, "train") | splits
-    if set(splits.values()) == {"train"} and len(splits) == len(photos):
-        return {}
-    return splits
+    return {} if set(splits.values()) == {"train"} and len(splits) == len(photos) else splits
 
 
 def _members(folder: Folder, photos: list[Path], entry: Path) -> list[Path]:
