@@ -1,16 +1,22 @@
-"""The options that describe a frame, shared by `pick` and `measure`."""
+"""What the commands that look at a frame share: its options, and the pipeline."""
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from softgrip.crops import DEFAULT_CROP
 from softgrip.formats.frames import load_frame
+from softgrip.settings import load_settings
+from softgrip_app.cli.output import model_store
 
+if TYPE_CHECKING:
+    from softgrip_vision.pipeline import VisionPipeline
+
+Command = Callable[..., None]
 Crop = Annotated[str, typer.Option(help="One of `softgrip crops list`.")]
 Detector = Annotated[str, typer.Option(help="A detector that you trained.")]
 MinScore = Annotated[float | None, typer.Option(help="The lowest detection score to keep.")]
@@ -35,14 +41,36 @@ def _options(
 ) -> None: ...
 
 
-def with_frame(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the frame's options in place of the command's first parameter."""
-    shared, own = inspect.signature(_options).parameters, inspect.signature(command).parameters
-    parameters = [*shared.values(), *list(own.values())[1:]]
+def vision_pipeline() -> "VisionPipeline":
+    from softgrip.models.onnx_session import Runtime
+    from softgrip_vision.pipeline import VisionPipeline
+
+    settings = load_settings()
+    return VisionPipeline(
+        model_store(), settings.home, Runtime(settings.onnx_providers, settings.onnx_threads)
+    )
+
+
+def with_frame(command: Command) -> Command:
+    """Show Typer the frame's options in place of the command's first parameter, which gets the frame."""
+    return _with_options(command, inspect.signature(_options).parameters, load_frame)
+
+
+def with_frame_loader(command: Command) -> Command:
+    """The same for many photos: the first parameter gets `load_frame` with all but the image filled in."""
+    shared = {name: each for name, each in inspect.signature(_options).parameters.items() if name != "image"}
+    return _with_options(command, shared, functools.partial(functools.partial, load_frame))
+
+
+def _with_options(
+    command: Command, shared: Mapping[str, inspect.Parameter], build: Callable[..., Any]
+) -> Command:
+    own = list(inspect.signature(command).parameters.values())[1:]
+    parameters = sorted([*shared.values(), *own], key=lambda each: each.default is not each.empty)
 
     @functools.wraps(command)
     def run(**options: Any) -> None:
-        command(load_frame(**{name: options.pop(name) for name in shared}), **options)
+        command(build(**{name: options.pop(name) for name in shared}), **options)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -1,57 +1,69 @@
-"""`softgrip measure`, `detect`, `vision ...` and `colour ...`."""
+"""`softgrip measure`, `detect` and `colour ...`."""
 
+import contextlib
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from softgrip.crops import DEFAULT_CROP
 from softgrip.errors import InputError
-from softgrip.formats.classes import MEANINGS, meaning_of
 from softgrip.formats.frames import load_frame
-from softgrip.formats.tables.units import slug
-from softgrip.settings import load_settings
-from softgrip.v1.tuner_pb2 import JobSpec
 from softgrip.v1.vision_pb2 import Frame
 from softgrip_app import tables
-from softgrip_app.cli.frame import Crop, Detector, MinScore, with_frame
-from softgrip_app.cli.jobs import Remote, run_job
-from softgrip_app.cli.output import Json, crop_store, model_store, show
+from softgrip_app.cli.detectors import app as detectors
+from softgrip_app.cli.frame import Crop, Detector, MinScore, vision_pipeline, with_frame_loader
+from softgrip_app.cli.output import Json, progress, show
+from softgrip_app.cli.reading import Out, Samples
 from softgrip_app.harvest import describe_fruit
 
-if TYPE_CHECKING:
-    from softgrip_vision.pipeline import VisionPipeline
+__all__ = ["app", "colours", "detectors"]
 
 app = typer.Typer()
-detectors = typer.Typer(help="Train and score detectors.", no_args_is_help=True)
 colours = typer.Typer(help="Measure colour.", no_args_is_help=True)
-
-Dataset = Annotated[Path, typer.Argument(help="A folder of photos with YOLO or COCO labels.")]
-Classes = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--class",
-        metavar="NAME=MEANING",
-        help="What one of your class names means: immature, semi-mature, mature, stem or ignore.",
-    ),
-]
 
 
 @app.command()
-@with_frame
+@with_frame_loader
 def measure(
-    frame: Frame,
-    annotate: Annotated[Path | None, typer.Option(help="Save the picture with the outlines.")] = None,
+    load: partial[Frame],
+    images: Annotated[list[Path], typer.Argument(help="Colour photos.")],
+    annotate: Annotated[
+        Path | None, typer.Option(help="Save the outlines: a picture, or for many a folder.")
+    ] = None,
+    out: Out = None,
+    samples: Samples = None,
     as_json: Json = False,
 ) -> None:
-    """Find each fruit in a frame, with its ripeness, colour and size."""
-    seen = _pipeline().measure(frame)
-    if annotate:
-        from softgrip_vision.annotate import save_annotated
+    """Find each fruit in each photo, with its ripeness, colour and size."""
+    from softgrip_app import batches, trays
+    from softgrip_vision.annotate import save_annotated
 
-        save_annotated(annotate, frame, seen.fruits)
-    rows = [describe_fruit(fruit) for fruit in seen.fruits]
-    show({"fruits": rows, "model": seen.model or None}, as_json, *_listing("", rows))
+    many, pipeline = len(images) > 1, vision_pipeline()
+    if many and (load.keywords["boxes"] or load.keywords["depth"]):
+        raise InputError("--boxes and --depth belong to one photo; measure such photos one at a time")
+    if len({image.stem.lower() for image in images}) < len(images):
+        raise InputError("two photos have the same name, so their samples could not be told apart")
+    batches.check_out(out, [*images, samples])
+    rows, parts = [], []
+    with progress("Measuring") as report:
+        for number, image in enumerate(images, start=1):
+            with _naming(image):
+                seen = pipeline.measure(frame := load(image))
+            fruits = trays.in_reading_order(seen.fruits) if many or out or samples else list(seen.fruits)
+            if annotate and many:
+                annotate.mkdir(parents=True, exist_ok=True)
+            if annotate:
+                save_annotated(annotate / f"{image.stem}-seen.jpg" if many else annotate, frame, fruits)
+            rows += (described := trays.describe_samples(image, fruits))
+            parts += _listing(str(image) if many else "", described)
+            report(number / len(images))
+    summary, more = (
+        batches.write_batch(out, trays.table_rows(rows), samples, trays.SIZES) if rows else ({}, [])
+    )
+    show({"fruits": rows, "model": seen.model or None, **summary}, as_json, *parts, *more)
 
 
 @app.command()
@@ -71,13 +83,11 @@ def detect(
 
     if labels:
         drafts.require_room(labels, images)
-    pipeline, found = _pipeline(), []
+    pipeline, found = vision_pipeline(), []
     results: list[dict[str, Any]] = []
     for image in images:
-        try:
+        with _naming(image):
             seen = pipeline.measure(load_frame(image, crop=crop, detector=detector, min_score=min_score))
-        except InputError as error:
-            raise InputError(f"{image}: {error}") from error
         for fruit in seen.fruits:
             fruit.ClearField("reason")  # no scale was asked for
         found.append(seen.fruits)
@@ -87,57 +97,6 @@ def detect(
         drafts.write_drafts(labels, images, found, coco=labels_format == "coco")
         sections.append(f"The photos and their labels are in {labels}.")
     show({"images": results, "model": seen.model}, as_json, *sections)
-
-
-@detectors.command()
-def train(
-    dataset: Dataset,
-    name: Annotated[str | None, typer.Option(help="Default: a new crop's own, or FOLDER-tuned.")] = None,
-    crop: Crop = DEFAULT_CROP,
-    classes: Classes = None,
-    steps: Annotated[int, typer.Option(min=1, max=10**6, help="Of 16 samples each.")] = 600,
-    start_from: Annotated[str, typer.Option(help="A detector, or imagenet. Default: the crop's.")] = "",
-    rendered: Annotated[int, typer.Option(min=0, max=2000, help="Rendered scenes to mix in.")] = 0,
-    credit: Annotated[str, typer.Option(help="The photos' origin and licence, for the card.")] = "",
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
-    tuner: Remote = None,
-    as_json: Json = False,
-) -> None:
-    """Fine-tune a detector on your photos. Run the same command again to resume."""
-    own = "" if tuner else crop_store().get(crop).detector.partition("@")[0]  # a tuner has its own crops
-    is_new = own and not model_store().history("vision", own)
-    name = name or (own if is_new else f"{slug(dataset.resolve().name)[:50]}-tuned")
-    spec = JobSpec(
-        kind="vision", name=name, crop=crop, steps=steps, base=start_from, rendered=rendered, credit=credit
-    )
-    spec.search.seed = seed
-    spec.classes.update(_meanings(classes))
-    result = run_job(spec, dataset, tuner)
-    choice = f"--crop {crop}" if name == own else f"--detector {name}"
-    show(result, as_json, *_scores(result), result["note"], f"Select it with {choice}.")
-
-
-@detectors.command()
-def evaluate(
-    dataset: Dataset,
-    crop: Crop = DEFAULT_CROP,
-    detector: Detector = "",
-    classes: Classes = None,
-    split: Literal["val", "test", "train", "all"] = "val",
-    as_json: Json = False,
-) -> None:
-    """Score a detector on labelled photos, by the ripe fruit that it finds and by mAP."""
-    from softgrip_vision.training import evaluate as scoring
-    from softgrip_vision.training.dataset import load_splits
-
-    grown = crop_store().get(crop)
-    model, network = _pipeline().detector(detector, grown)
-    splits = load_splits(dataset, grown.classes, _meanings(classes))
-    photos = [photo for name, members in splits.items() if split in (name, "all") for photo in members]
-    if not any(len(photo.truth) for photo in photos):
-        raise InputError(f"{dataset} has no labelled photos in its {split} split")
-    result = {"model": model, "split": split, **scoring.evaluate(network, photos, grown.scored_from_px)}
-    show(result, as_json, *_scores(result))
 
 
 @colours.command()
@@ -154,7 +113,7 @@ def change(
     from softgrip.formats.tables.grid import write_csv
     from softgrip_vision import change as colour_change
 
-    colorimeter = colour_change.Colorimeter(_pipeline(), crop, white)
+    colorimeter = colour_change.Colorimeter(vision_pipeline(), crop, white)
     origin, rows = colorimeter.compare(reference, samples)
     if settings:
         rows = colour_change.join(rows, settings)
@@ -169,14 +128,12 @@ def change(
     )
 
 
-def _pipeline() -> "VisionPipeline":
-    from softgrip.models.onnx_session import Runtime
-    from softgrip_vision.pipeline import VisionPipeline
-
-    settings = load_settings()
-    return VisionPipeline(
-        model_store(), settings.home, Runtime(settings.onnx_providers, settings.onnx_threads)
-    )
+@contextlib.contextmanager
+def _naming(image: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(str(error) if str(image) in str(error) else f"{image}: {error}") from error
 
 
 def _listing(title: str, rows: list[dict[str, Any]]) -> list[tables.Section | str]:
@@ -187,24 +144,3 @@ def _listing(title: str, rows: list[dict[str, Any]]) -> list[tables.Section | st
         f"Check fruit {n}: {row['warning']}." for n, row in enumerate(rows, start=1) if "warning" in row
     ]
     return [tables.fruits(title, rows), *unsized, *doubts]
-
-
-def _meanings(options: list[str] | None) -> dict[str, str]:
-    pairs = [option.rpartition("=") for option in options or ()]
-    if not all(name for name, _, _ in pairs):
-        raise InputError("--class takes NAME=MEANING, such as --class red=mature")
-    return {name: MEANINGS[meaning_of(word)] for name, _, word in pairs}
-
-
-def _scores(result: dict[str, Any]) -> tuple[str, tables.Section]:
-    from softgrip_vision.training.card import headline
-
-    keys = ("ap50", "labelled", "called_ripe")
-    return headline(result), tables.section(
-        "mAP50 {map50:.3f} on {images} photos".format(**result),
-        [{"name": name, **{key: result[key][name] for key in keys}} for name in result["ap50"]],
-        ("Class", "name", ""),
-        ("AP50", "ap50", ".3f"),
-        ("Labelled", "labelled", "d"),
-        ("Called ripe", "called_ripe", "d"),
-    )

@@ -83,3 +83,20 @@ def test_a_provider_that_is_missing_is_an_error(cli, monkeypatch):
     assert len(cli.json("measure", image)["fruits"]) == 2
     monkeypatch.setenv("SOFTGRIP_ONNX_PROVIDERS", "Abacus, CPUExecutionProvider")
     assert "has no Abacus" in cli.error("measure", image)
+
+
+def test_trays_become_one_table_in_reading_order(cli):
+    rng = np.random.default_rng(0)
+    places = [(-25, -20, 14), (0, -23, 16), (25, -19, 18), (-20, 18, 20), (15, 15, 15)]  # x, y and diameter
+    tray = [random_berry(rng, np.array([x, y, 120.0]), 2, size, 0.7) for x, y, size in places]
+    photos = save_scene(render(rng, tray), "tray")[0], save_scene(berry_scene((2,)), "lone")[0]
+    Path("samples.csv").write_text("sample,treatment\ntray,cold\nlone,warm\n")
+    options = "--mm-per-px", 0.2, "--samples", "samples.csv", "--out", "sizes.csv", "--annotate", "seen"
+    result = cli.json("measure", *photos, *options)
+    sizes = {fruit["sample"]: fruit["diameter_mm"] for fruit in result["fruits"]}
+    expected = {"tray-1": 14, "tray-2": 16, "tray-3": 18, "tray-4": 20, "tray-5": 15, "lone": 17}
+    assert sizes == pytest.approx(expected, abs=1)
+    assert [group["count"]["diameter_mm"] for group in result["treatments"]] == [5, 1]
+    assert Path("sizes.csv").read_text().startswith("sample,treatment,file,")
+    assert Path("seen/tray-seen.jpg").exists()
+    assert "one photo" in cli.error("measure", *photos, "--boxes", "tray.txt")
