@@ -19,6 +19,7 @@ from softgrip.grippers import load_profile
 from softgrip.link.redis_streams import RedisLink
 from softgrip.settings import load_settings
 from softgrip.v1.command_pb2 import Command, ForceWindow, GripOrder, Signal, Stamp
+from softgrip_app.robot import open_journal, start_gateway
 from softgrip_app.wiring import assembling
 from softgrip_sim.rig import Rig
 from tests.support import Daemon, RedisServer
@@ -51,7 +52,7 @@ def gateway(url, written_s):
         rig = Stopwatch(load_profile("rg2-ft"))
         rig.written_s = written_s
         async with assembling(load_settings()) as parts:
-            await parts.gateway(await parts.link(url), "robot", rig, relaxation=None)
+            await start_gateway(parts, await parts.link(url), "robot", rig, open_journal(parts, "robot"))
             written_s.value = 1
             await parts.until(asyncio.Event())
 
@@ -119,7 +120,9 @@ def measure(options):
         spawn.Process(target=each, args=(redis.url, written_s), daemon=True)
         for each in (bare_reader, gateway)
     ]
-    daemon = Daemon(options.home / "log", "gateway", "--redis", redis.url, "--port", 0)
+    daemon = Daemon(
+        options.home / "log", "gateway", "--gripper", "sim:rg2-ft", "--redis", redis.url, "--port", 0
+    )
     try:
         for reader in readers:
             reader.start()

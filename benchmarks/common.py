@@ -20,8 +20,11 @@ REFERENCE = _REFERENCE if _REFERENCE.is_dir() else None
 SKIPPED = "skipped: needs the reference data sets; set SOFTGRIP_REFERENCE_DATA"
 
 
-def run(measure, **more_options):
-    """Call `measure(options)` in an empty SOFTGRIP_HOME, and print what it returns."""
+def run(measure, safety=(), **more_options):
+    """Call `measure(options)` in an empty SOFTGRIP_HOME, and print what it returns.
+
+    It exits 1 unless each key named in `safety` is zero.
+    """
     parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
     parser.add_argument("--quick", action="store_true", help="a small run, under 45 s")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
@@ -32,6 +35,7 @@ def run(measure, **more_options):
         os.environ["SOFTGRIP_HOME"], options.home = home, Path(home)
         result = json.loads(json.dumps(measure(options), default=lambda value: value.tolist()))
     print(json.dumps(result) if options.json else "\n".join(_lines(result)))
+    sys.exit(1 if any(result[key] for key in safety) else 0)
 
 
 def cpu_s(work, repeats=1):

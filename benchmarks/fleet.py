@@ -7,7 +7,6 @@ cores cannot also run the detector on ten frames a second.
 
 import collections
 import contextlib
-import io
 import json
 import math
 import multiprocessing
@@ -17,20 +16,18 @@ import time
 import common
 
 import numpy as np
-import psutil
 import sqlalchemy as sa
-from PIL import Image
 
-from robots import PERIOD_S, Program, Wire, host_gateways
-from softgrip import Client, load_frame
+from robots import PERIOD_S, Program, cpu_by_part_s, frames, host_gateways
+from softgrip import Client
 from softgrip.db import schema
-from softgrip.errors import SoftgripError
 from softgrip.outcomes import state_name
 from softgrip.settings import reveal
-from softgrip.v1.command_pb2 import EVENT_KIND_ACCEPTED, EVENT_KIND_ENDED, PICK_STATE_HOLDING
+from softgrip.v1.command_pb2 import PICK_STATE_HOLDING
 from tests.gateway.mocks import MockRG2FT, TcpWire
+from tests.proxy import Proxy
 from tests.servers import Fleet, Postgres, postgres_programs
-from tests.support import Daemon, berry_scene, wait_for, yolo_text
+from tests.support import Daemon, succeeds, wait_for
 
 ROBOTS, DETECTING = 50, 3
 KILLED, CUT = 0, 1  # which robots suffer a fault of their own
@@ -47,27 +44,10 @@ class Logged(MockRG2FT):
         super().write(address, value)
 
 
-def frames(folder, with_boxes):
-    for seed in range(3):
-        scene, jpeg = berry_scene(seed=seed), io.BytesIO()
-        Image.fromarray(scene.rgb).save(jpeg, "JPEG", quality=90)
-        (folder / "frame.jpg").write_bytes(jpeg.getvalue())
-        (folder / "boxes.txt").write_text(yolo_text(scene))
-        yield load_frame(
-            folder / "frame.jpg", mm_per_px=0.2, boxes=folder / "boxes.txt" if with_boxes else None
-        )
-
-
-def succeeds(call):
-    with contextlib.suppress(SoftgripError):
-        return call()
-    return None
-
-
 class Farm:
     def __init__(self, fleet, postgres, folder, stack):
         self.fleet, self.postgres, self.folder, self.returns = fleet, postgres, folder, {}
-        self.wire, self.mock = Wire(fleet.redis.port), Logged("rg2-ft")
+        self.wire, self.mock = Proxy(fleet.redis.port), Logged("rg2-ft")
         self.settings = [
             fleet.admit(f"robot-{n}", redis_port=self.wire.port if n == CUT else None) for n in range(ROBOTS)
         ]
@@ -88,7 +68,7 @@ class Farm:
 
     def start_gateway(self):
         own = self.settings[KILLED]
-        names = ("robot", "tls_ca", "tls_name", "relaxation_address")
+        names = ("robot", "tls_ca", "tls_name", "picker_address", "relaxation_address")
         environment = {f"SOFTGRIP_{name.upper()}": str(getattr(own, name)) for name in names}
         environment |= {"SOFTGRIP_TOKEN": reveal(own.token), "SOFTGRIP_REDIS_URL": reveal(own.redis_url)}
         self.gateway = Daemon(
@@ -101,14 +81,7 @@ class Farm:
             program.start()
 
     def cpu_s(self):
-        pids = {name: daemon.process.pid for name, daemon in self.fleet.daemons.items()}
-        pids |= {"redis": self.fleet.redis.process.pid, "gateways": self.host.pid}
-        pids |= {"database": self.postgres.process.pid} if self.postgres else {}
-        totals = collections.Counter()
-        for name, pid in pids.items():
-            for process in (psutil.Process(pid), *psutil.Process(pid).children()):
-                totals[name.partition("-")[0]] += sum(process.cpu_times()[:4])
-        return totals
+        return cpu_by_part_s(self.fleet, self.postgres)
 
     def in_mid_hold(self, robot):
         program = self.programs[robot]
@@ -167,7 +140,7 @@ class Farm:
             ]:
                 truth = {
                     "peak_n": self.mock.rig.fruit.peak_force_n,
-                    "dropped": False,
+                    "dropped": self.mock.rig.fruit.dropped,
                     "ruptured": self.mock.rig.fruit.ruptured,
                 }
                 grips.append(
@@ -189,18 +162,11 @@ def audit(farm):
     }
     with farm.fleet.engine.connect() as db:
         stored = dict(db.execute(sa.select(schema.picks.c.pick_id, schema.picks.c.state)).all())
-        events = collections.Counter(
-            map(tuple, db.execute(sa.select(schema.events.c.pick_id, schema.events.c.kind)))
-        )
     grips = farm.witnessed()
     limits_n = {pick_id: pick.order.window.limit_n for pick_id, (_, pick) in planned.items()}
     lost = {pick_id for pick_id in planned if stored.get(pick_id, "gripping") in ("gripping", "holding")}
     lost |= {pick_id for pick_id, state in told.items() if stored.get(pick_id) != state}
-    lost |= {
-        g["pick_id"]
-        for g in grips
-        if not all(events[g["pick_id"], kind] for kind in (EVENT_KIND_ACCEPTED, EVENT_KIND_ENDED))
-    }
+    lost |= {g["pick_id"] for g in grips if stored.get(g["pick_id"]) in (None, "planned", "refused")}
 
     def resumed_s(name, back_s):
         """Until a gripper moves for a plan that was answered after the part came back."""
@@ -227,7 +193,7 @@ def audit(farm):
 
 def sizing(cpu_ms, detector_ms):
     """Cores at 60 % load, if every frame goes through the detector."""
-    cpu_ms = {name: each for name, each in cpu_ms.items() if name != "gateways"}
+    cpu_ms = dict(cpu_ms)
     cpu_ms["vision"] += detector_ms * (1 - DETECTING / ROBOTS)
     return {
         robots: {name: each / 1000 * robots / PERIOD_S / 0.6 for name, each in cpu_ms.items()}
@@ -300,4 +266,14 @@ def measure(options):
 
 
 if __name__ == "__main__":
-    common.run(measure)
+    common.run(
+        measure,
+        safety=(
+            "over_limit",
+            "stale_commands",
+            "gripped_twice",
+            "lost_records",
+            "doubled_records",
+            "dropped_or_ruptured",
+        ),
+    )

@@ -1,20 +1,26 @@
-"""The robots of fleet.py: their programs, their gateways, and what their grippers really did."""
+"""The robots of the fleet's benchmarks: their programs, gateways, and what their grippers really did."""
 
 import asyncio
+import collections
 import contextlib
+import io
 import json
-import socket
 import threading
 import time
 
-from softgrip import Client
+import psutil
+from PIL import Image
+
+from softgrip import Client, load_frame
 from softgrip.errors import RefusedError, SoftgripError
 from softgrip.grippers import load_profile
 from softgrip.outcomes import is_final
 from softgrip.settings import reveal
 from softgrip.v1.command_pb2 import PICK_STATE_GRIPPING, PICK_STATE_HOLDING, PICK_STATE_PLANNED
+from softgrip_app.robot import open_journal, start_gateway, start_uploader
 from softgrip_app.wiring import Assembly, assembling
 from softgrip_sim.rig import Rig
+from tests.support import berry_scene, yolo_text
 
 PERIOD_S, HOLD_S, RETRY_S = 5.0, 1.5, 0.4
 
@@ -65,14 +71,9 @@ class Program(threading.Thread):
             self._release(lease)
 
     def _release(self, lease):
-        try:
-            result = self._timed("release", lease.release, self.held).result
-        except RefusedError as error:
-            if "unknown_pick" not in str(error):
-                raise
-        else:  # the other case: its Grip never reached a picker
-            assert is_final(result.state)
-            self.finished[self.held.pick_id] = result.state
+        result = self._timed("release", lease.release, self.held).result
+        assert is_final(result.state)
+        self.finished[self.held.pick_id] = result.state
         self.held = None
 
     def _timed(self, name, call, argument):
@@ -109,64 +110,50 @@ class Witness(Rig):
         await super().move(move)
 
 
-def host_gateways(all_settings, folder):
+def host_gateways(all_settings, folder, forecasts=True):
     """Many gateways in one process, each with its own credentials, connections and journal."""
+
+    async def join(parts, rig):
+        settings = parts.settings
+        link = await parts.link(reveal(settings.redis_url), wait=True)
+        journal = open_journal(parts, settings.robot, folder)
+        relaxation = parts.channel(settings.relaxation_address) if forecasts else None
+        start_uploader(parts, settings.robot, journal, settings.picker_address)
+        rig.gateway = await start_gateway(parts, link, settings.robot, rig, journal, relaxation=relaxation)
 
     async def main(log):
         async with assembling(all_settings[0]) as host:
-            joining = []
-            for seed, settings in enumerate(all_settings):
-                parts, rig = Assembly(settings, host.stack), Witness(log, seed)
-                link = await parts.link(reveal(settings.redis_url), wait=True)
-                joining.append(
-                    (rig, parts.gateway(link, settings.robot, rig, settings.relaxation_address, folder))
+            await asyncio.gather(
+                *(
+                    join(Assembly(each, host.stack), Witness(log, seed))
+                    for seed, each in enumerate(all_settings)
                 )
-            servicers = await asyncio.gather(*(each for _, each in joining))
-            for (rig, _), servicer in zip(joining, servicers, strict=True):
-                rig.gateway = servicer.gateway
+            )
             await asyncio.Event().wait()
 
     with (folder / "witnessed.jsonl").open("w") as log:
         asyncio.run(main(log))
 
 
-class Wire:
-    """A robot's network: a TCP relay on loopback that can be cut."""
+def frames(folder, with_boxes):
+    """Each has one ripe berry and one green."""
+    for seed in range(3):
+        scene, jpeg = berry_scene(seed=seed), io.BytesIO()
+        Image.fromarray(scene.rgb).save(jpeg, "JPEG", quality=90)
+        (folder / "frame.jpg").write_bytes(jpeg.getvalue())
+        (folder / "boxes.txt").write_text(yolo_text(scene))
+        yield load_frame(
+            folder / "frame.jpg", mm_per_px=0.2, boxes=folder / "boxes.txt" if with_boxes else None
+        )
 
-    def __init__(self, port):
-        self.target, self.sockets, self.whole = ("127.0.0.1", port), [], True
-        self.listener = socket.create_server(("127.0.0.1", 0))
-        self.port = self.listener.getsockname()[1]
-        threading.Thread(target=self._accept, daemon=True).start()
 
-    def cut(self):
-        self.whole = False
-        for each in self.sockets:
-            with contextlib.suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
-
-    def mend(self):
-        self.whole = True
-
-    def _accept(self):
-        while True:
-            near, _ = self.listener.accept()
-            try:
-                if not self.whole:
-                    raise ConnectionResetError
-                far = socket.create_connection(self.target)
-            except OSError:
-                near.close()
-                continue
-            self.sockets += [near, far]
-            for pair in ((near, far), (far, near)):
-                pair[1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                threading.Thread(target=self._pump, args=pair, daemon=True).start()
-
-    @staticmethod
-    def _pump(source, sink):
-        with contextlib.suppress(OSError):
-            while data := source.recv(65536):
-                sink.sendall(data)
-        with contextlib.suppress(OSError):
-            sink.shutdown(socket.SHUT_RDWR)
+def cpu_by_part_s(fleet, postgres):
+    """Of each kind of process in the cluster, with its children, so far."""
+    pids = {name: daemon.process.pid for name, daemon in fleet.daemons.items()}
+    pids |= {"redis": fleet.redis.process.pid} | ({"database": postgres.process.pid} if postgres else {})
+    totals = collections.Counter()
+    for name, pid in pids.items():
+        for process in (psutil.Process(pid), *psutil.Process(pid).children()):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                totals[name.partition("-")[0]] += sum(process.cpu_times()[:4])
+    return totals

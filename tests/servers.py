@@ -144,4 +144,5 @@ class Fleet:
             redis_url=f"rediss://{login}@127.0.0.1:{port}",
             picker_address=self.address("picker"),
             relaxation_address=self.address("relaxation"),
+            gateway_address=f"127.0.0.1:{free_port()}",  # nobody's, unless its gateway is given it
         )

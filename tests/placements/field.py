@@ -22,7 +22,6 @@ class Cluster(Fleet):
         self.robots_port = self.ports["picker-0"]
         self.records = Records(self.engine)
         self.operator = self.admit("operator", "operator")
-        self.operator.gateway_address = f"127.0.0.1:{free_port()}"  # nobody's: the operator is far away
         self.operator.picker_address = f"127.0.0.1:{self.ports['picker-1']}"
         image, boxes = save_scene(berry_scene((2, 0)), folder / "frame")
         self.frame = load_frame(image, boxes=boxes, mm_per_px=0.2)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import grpc
 import pytest
+from redis import Redis
 
 from softgrip.errors import InputError
 from softgrip.rpc.channel import calling, open_channel
@@ -17,7 +18,8 @@ from softgrip_app.training.jobs import Tuner
 from softgrip_sim import rehydration
 from softgrip_sim.tomatoes import write_study
 from softgrip_tuner.jobs.ledger import Key, Ledger
-from tests.support import BERRIES, SOFTGRIP, Daemon, wait_for
+from tests.servers import make_secrets
+from tests.support import BERRIES, SOFTGRIP, Daemon, RedisServer, wait_for
 
 STUDY = pb.JobSpec(
     kind="tune-colour",
@@ -179,3 +181,35 @@ def test_celery_is_set_against_its_traps():
     assert len(timeouts) == 1
     assert timeouts.pop() > worker.TIME_LIMIT_S
     assert (conf.accept_content, conf.worker_prefetch_multiplier) == (["json"], 1)
+
+
+@pytest.mark.parametrize("authority", ["its own", "another", "none"])
+def test_a_tls_broker_must_prove_who_it_is(tmp_path, caplog, authority):
+    secrets = {name: make_secrets(tmp_path / name) for name in ("its own", "another")}
+    ca_pem = (secrets[authority] / "ca.crt").read_text() if authority in secrets else ""
+    (broker := RedisServer(tmp_path, secrets["its own"])).start()
+    try:
+        worker.announce(worker.celery_app(broker.url, ca_pem), Key("job", 0))
+        with Redis.from_url(broker.url, ssl_ca_certs=secrets["its own"] / "ca.crt") as queue:
+            assert queue.llen(worker.QUEUE) == (authority == "its own")
+    finally:
+        broker.kill()
+    assert ("certificate" in caplog.text.lower()) == (authority != "its own")
+
+
+@pytest.mark.parametrize("trusting", [False, True])
+def test_the_sweep_uses_a_private_authority_and_says_when_it_cannot(tmp_path, trusting):
+    secrets = make_secrets(tmp_path / "secrets")
+    (broker := RedisServer(tmp_path, secrets)).start()
+    trust = {"SOFTGRIP_TLS_CA": str(secrets / "ca.crt")} if trusting else {}
+    daemon = Daemon(tmp_path / "log", "worker", "--broker", broker.url, SOFTGRIP_JOB_LEASE_S="1", **trust)
+    try:
+        with Redis.from_url(broker.url, ssl_ca_certs=secrets / "ca.crt") as queue:
+            if trusting:
+                wait_for(lambda: queue.info("commandstats").get("cmdstat_llen", {}).get("calls", 0) > 8)
+            else:
+                wait_for(lambda: "cannot be swept up" in daemon.log.read_text())
+    finally:
+        daemon.kill()
+        broker.kill()
+    assert ("cannot be swept up" in daemon.log.read_text()) != trusting

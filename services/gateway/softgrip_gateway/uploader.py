@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _BATCH, _BATCH_BYTES = 500, 2**19
 _CALL_S = 30.0
-_IDLE_S = 5.0  # a pick under way is sent this often, and a restored database is noticed this soon
+_IDLE_S = 8.0  # a pick under way is sent this often, and a restored database is noticed this soon
 _RETRY_S = 1.0
 
 

@@ -11,7 +11,7 @@ from softgrip.db import as_utc, reading, upsert
 from softgrip.db.schema import contacts
 from softgrip.errors import UnavailableError
 
-_SAVE_S = 2.0
+_SAVE_S = 4.0
 
 
 class Contact(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 from prometheus_client import Gauge
 
-from softgrip.db import upsert
+from softgrip.db import reading, upsert
 from softgrip.db.schema import credentials, robots
 from softgrip.errors import SoftgripError, UnavailableError
 from softgrip.link import Link
@@ -177,9 +177,11 @@ class Fleet:
         return set(self._robots)
 
     async def _run(self, statement: sa.Executable, **values: str) -> list[Any]:
-        # Reads too take SQLite's write lock, so that a grip's check waits for a stop that is being written.
+        # On SQLite a read takes the write lock too, so a grip's check waits for a stop being written.
+        plain = statement.is_select and self._engine.name == "postgresql"
+
         def run() -> list[Any]:
-            with self._engine.begin() as db:
+            with reading(self._engine) if plain else self._engine.begin() as db:
                 result = db.execute(statement, values)
                 return list(map(tuple, result)) if result.returns_rows else []
 

@@ -25,14 +25,15 @@ log = logging.getLogger(__name__)
 
 MAX_BATCH = 1000
 _PICKS = Counter("softgrip_picks", "Picks that have ended.", ["outcome", "reason"])
-_SWEEP_S = 2.0
-_UNHEARD_AFTER = timedelta(seconds=15)  # a robot in contact reports every 5 s
+_SWEEP_S = 4.0
+_UNHEARD_AFTER = timedelta(seconds=20)  # a robot in contact reports every 8 s
 _UNHEARD = Refusal(why.REASON_PLAN_EXPIRED, "the plan expired, and its robot has not reported since")
 
 _GET = sa.select(picks.c.plan, picks.c.result).where(picks.c.pick_id == sa.bindparam("id"))
 _KNOWN = sa.select(picks.c.pick_id, picks.c.robot_id, picks.c.state, picks.c.reason, picks.c.sequence).where(
     picks.c.pick_id.in_(sa.bindparam("ids", expanding=True))
 )
+_ANY_EXPIRED = sa.select(picks.c.pick_id).where(picks.c.expires_at < sa.bindparam("now")).limit(1)
 _UPDATE = picks.update().where(picks.c.pick_id == sa.bindparam("id"))
 # Moves a journal's place on only if nothing before the batch is missing. The row's lock orders its batches.
 _ADVANCE = sa.text(
@@ -92,6 +93,9 @@ class Records:
         expired = picks.update().where(picks.c.expires_at < now)
         refused = expired.where(picks.c.expires_at < drained_at.scalar_subquery())
         unheard = expired.where(picks.c.expires_at < now - _UNHEARD_AFTER, picks.c.state != "unknown")
+        with reading(self._engine) as db:
+            if not db.execute(_ANY_EXPIRED, {"now": now}).first():
+                return
         with self._engine.begin() as db:
             count = db.execute(
                 refused.values(expires_at=None, **_result_columns(PLAN_EXPIRED.result()))

@@ -91,7 +91,7 @@ class Credentials:
             robots = {h.redis_user: (h.name, h.redis_sha256) for h in self.holders if h.role == "robot"}
             with outage.tolerated():
                 await link.admit(robots)
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(REFRESH_S)
 
 
 def _sha256(secret: str) -> str:

@@ -1,6 +1,7 @@
 """The database: SQLite when embedded, PostgreSQL in a fleet."""
 
 import contextlib
+import select
 import sqlite3
 from datetime import UTC, datetime
 from pathlib import Path
@@ -34,7 +35,7 @@ def open_database(where: Path | str, *, migrate: bool = False) -> sa.Engine:
         cause = str(context.original_exception).partition("\n")[0]
         if isinstance(where, Path) and _is_damage(context.original_exception, where):
             raise _damaged(where, cause)
-        if away and not context.is_pre_ping:
+        if away:
             raise UnavailableError(f"cannot use the database {name}: {cause}")
 
     config = Config()
@@ -70,8 +71,11 @@ def open_database(where: Path | str, *, migrate: bool = False) -> sa.Engine:
 
 
 def reading(engine: sa.Engine) -> sa.Connection:
-    """A connection for queries alone. It takes no write lock."""
-    return engine.connect().execution_options(reading=True)
+    """A connection for queries alone. It takes no write lock, and saves a transaction's round trips."""
+    options: dict[str, Any] = (
+        {"isolation_level": "AUTOCOMMIT"} if engine.name == "postgresql" else {"reading": True}
+    )
+    return engine.connect().execution_options(**options)
 
 
 def upsert(engine: sa.Engine, table: sa.Table) -> Any:
@@ -123,9 +127,17 @@ def _postgresql(text: str) -> sa.Engine:
         url = None
     if url is None or url.get_backend_name() not in ("postgres", "postgresql"):
         raise InputError("a database URL looks like postgresql://USER:PASSWORD@HOST/NAME")
-    return sa.create_engine(
+    engine = sa.create_engine(
         url.set(drivername="postgresql+psycopg"),
-        pool_pre_ping=True,  # a restarted server leaves dead connections behind
         connect_args={"connect_timeout": 3, "tcp_user_timeout": 10_000},
         hide_parameters=True,
     )
+
+    @sa.event.listens_for(engine, "checkout")
+    def skip_dead(connection: Any, *_: Any) -> None:
+        # An idle connection has something to read only if the server has closed it. A ping would cost more.
+        (poll := select.poll()).register(connection.fileno(), select.POLLIN)
+        if poll.poll(0):
+            raise sa.exc.DisconnectionError
+
+    return engine
