@@ -52,7 +52,7 @@ async def serve(
         services = [] if name else list(map(parts.model_service, MODEL_SERVICES))
         if not (redis_url or settings.tls):  # with TLS, every robot has credentials and a gateway of its own
             gripper = parts.stack.enter_context(drive_gripper(gripper_url, settings.home))
-            journal = open_journal(parts, robot_id, make_room=frames.prune)
+            journal = open_journal(parts, robot_id, make_room=frames.give_way)
             gateway = await start_gateway(
                 parts, link, robot_id, gripper, journal, relaxation=parts.channel(here)
             )

@@ -142,3 +142,19 @@ def test_a_permit_is_not_lengthened_by_a_restart_the_clock_or_a_slow_answer(tmp_
     (tmp_path / "boot").write_text("another boot")
     monkeypatch.setattr("softgrip_gateway.permit._BOOT_ID", tmp_path / "boot")
     assert left_s() == 0
+
+
+def test_the_backlog_is_counted_right_through_rewrites_confirmations_and_a_restore(tmp_path):
+    with contextlib.closing(Journal(tmp_path / "r.sqlite")) as journal:
+        steps = [
+            (journal.save, *entries(9)),
+            (journal.confirm, 5),
+            (journal.save, *entries(7)),
+            (journal.confirm, 12),
+            (journal.confirm, 3),
+        ]
+        for call, *arguments in steps:
+            call(*arguments)
+            assert journal.unsent == len(journal.unsent_records(99, 2**20))
+    with contextlib.closing(Journal(tmp_path / "r.sqlite")) as journal:
+        assert journal.unsent == 9

@@ -61,7 +61,10 @@ class Journal:
         self.state = State(*self._db.execute("SELECT * FROM state").fetchone())
         self.state.stopped = bool(self.state.stopped) or self._mark.stopped or self.lost
         self._sequence = self._number("SELECT max(sequence) FROM records")
-        self.unsent = self._count_unsent()
+        # FILTER, unlike WHERE, walks the small index and not the records themselves.
+        self.unsent = self._number(
+            "SELECT count(*) FILTER (WHERE sequence > ?) FROM records", self.state.stored_through
+        )
 
     @property
     def fault(self) -> str:
@@ -98,9 +101,11 @@ class Journal:
 
     def confirm(self, stored_through: int) -> None:
         """It goes back if the database has lost records. Only confirmed ones are ever deleted."""
-        if stored_through != self.state.stored_through:
+        if (before := self.state.stored_through) != stored_through:
+            between = "SELECT count(*) FROM records WHERE sequence > ? AND sequence <= ?"
+            count = self._number(between, *sorted((before, stored_through)))
+            self.unsent += count if stored_through < before else -count
             self.state.stored_through = stored_through
-            self.unsent = self._count_unsent()
             self._write(self._prune)
 
     def _write(self, first: Callable[[], None] = lambda: None) -> bool:
@@ -134,9 +139,6 @@ class Journal:
             self._db.execute(
                 f"DELETE FROM records WHERE sequence IN ({oldest})", (self.state.stored_through,)
             )
-
-    def _count_unsent(self) -> int:
-        return self._number("SELECT count(*) FROM records WHERE sequence > ?", self.state.stored_through)
 
     def _entry(self, where: str, *values: object) -> Entry | None:
         for pick, stamp, first, checkpoint in self._query(

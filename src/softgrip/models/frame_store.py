@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 _KEPT, _UNSENT = "frames/v1", "frames/unsent-v1"  # each is a softgrip.v1.Image
 _MAX_WRITES = 8
 _PRUNE_S = 60.0
+_SPARE_BYTES = 20e6
 _RESERVE_BYTES, _RESERVE_SHARE = 10**9, 0.2  # the lesser is left free for records
 
 
@@ -35,8 +36,7 @@ class FrameStore:
 
     def put(self, frame_id: str, image: Image) -> None:
         if self._age and self._max_bytes:
-            if self._lacking_bytes() > 0:
-                self.prune()
+            self.give_way()
             if self._lacking_bytes() <= 0:
                 self._blobs.put(
                     f"{_UNSENT if self._on_board else _KEPT}/{frame_id}", image.SerializeToString()
@@ -57,11 +57,16 @@ class FrameStore:
             (kept := Path(self._blobs.root, _KEPT)).mkdir(exist_ok=True)
             Path(self._blobs.root, _UNSENT, frame_id).rename(kept / frame_id)
 
-    def prune(self) -> None:
-        """The newest stay, within the age, the size and what the disk can spare."""
+    def give_way(self) -> None:
+        """If the disk is short, delete more than enough, so that the next frame need not."""
+        if (lacking := self._lacking_bytes()) > 0:
+            self.prune(lacking + _SPARE_BYTES)
+
+    def prune(self, at_least_bytes: float = 0) -> None:
+        """The newest stay, within the age and the size."""
         with contextlib.suppress(UnavailableError):
             blobs, oldest = self._blobs.listing("frames"), datetime.now(UTC) - self._age
-            excess = max(sum(blob.size for blob in blobs) - self._max_bytes, 1.1 * self._lacking_bytes())
+            excess = max(sum(blob.size for blob in blobs) - self._max_bytes, at_least_bytes)
             for blob in blobs:
                 if excess > 0 or blob.written_at < oldest:
                     self._blobs.delete(blob.key)
