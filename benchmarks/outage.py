@@ -67,6 +67,8 @@ def measure(options):
                 "picked_during_outage": sum(
                     state_name(program.finished[each]) == "picked" for each in during
                 ),
+                "gripped_during_outage": len(during),
+                "failed_calls": program.failures,
                 "records": len(program.planned),
                 "caught_up_s": time.monotonic() - mended_s,
             }

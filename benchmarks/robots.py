@@ -33,7 +33,7 @@ class Program(threading.Thread):
         self.robot, self.frames, self.start_s, self.done = Client(settings=settings), frames, start_s, done
         self.planned, self.sent_s, self.finished = {}, {}, {}  # by pick id
         self.seconds = {"plan": [], "grip": [], "release": []}
-        self.held = None
+        self.held, self.failures = None, 0
 
     def run(self):
         self.done.wait(max(0, self.start_s - time.monotonic()))
@@ -42,6 +42,7 @@ class Program(threading.Thread):
                 with self.robot.lease() as lease:
                     self._work(lease)
             except SoftgripError:
+                self.failures += 1
                 time.sleep(RETRY_S)
         self.robot.close()
 
@@ -57,6 +58,7 @@ class Program(threading.Thread):
             except RefusedError:
                 raise  # the lease is lost
             except SoftgripError:
+                self.failures += 1
                 time.sleep(RETRY_S)
 
     def _pick(self, lease):

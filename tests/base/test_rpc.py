@@ -1,9 +1,12 @@
 import asyncio
+import contextlib
 import threading
 
 import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_health.v1.health_pb2 import HealthCheckRequest
+from grpc_health.v1.health_pb2_grpc import HealthStub
 from prometheus_client import REGISTRY
 
 from softgrip.errors import InputError, OverloadedError, RefusedError, SoftgripError, UnavailableError
@@ -12,6 +15,7 @@ from softgrip.rpc.server import Server
 from softgrip.rpc.workers import Workers
 from softgrip.v1 import hardness_pb2_grpc as rpc
 from softgrip.v1.hardness_pb2 import PredictRequest, PredictResponse
+from tests.proxy import Proxy
 
 
 class Scripted(rpc.HardnessServiceServicer):
@@ -98,3 +102,16 @@ async def test_busy_workers_refuse_at_once_and_leave_the_loop_free():
     finish.set()
     assert await first
     assert await workers.run(int) == 0
+
+
+async def test_a_peer_that_vanishes_is_noticed_before_a_long_deadline():
+    server = Server()
+    async with server.serving([], grace_s=0):
+        with contextlib.closing(Proxy(int(server.address.rpartition(":")[2]))) as network:
+            async with open_async_channel(network.address) as channel:
+                watch = HealthStub(channel).Watch(HealthCheckRequest(), timeout=55)
+                await watch.read()
+                network.stall()
+                with pytest.raises(grpc.RpcError) as ended:
+                    await watch.read()
+    assert ended.value.code() == grpc.StatusCode.UNAVAILABLE
