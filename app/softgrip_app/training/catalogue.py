@@ -4,7 +4,6 @@ import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from softgrip.errors import require_between
 from softgrip.models.learning import Objective, Standing, Task
 from softgrip.models.store import Model
 from softgrip_tuner.jobs.runner import Catalogue
@@ -42,10 +41,10 @@ def _train_hardness(task: Task) -> Model:
 
 
 def _train_vision(task: Task) -> Model:
-    from softgrip_app.rendered import training_photos
+    from softgrip_app.rendered import photos_for
     from softgrip_vision.training.train import train
 
-    return train(task, training_photos(int(require_between("rendered", task.spec.rendered, 0, 2000))))
+    return train(task, photos_for(task))
 
 
 def _train_relaxation(task: Task) -> Model:
