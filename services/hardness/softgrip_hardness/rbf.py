@@ -11,6 +11,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from softgrip_hardness import chimp
 from softgrip_hardness.chimp import Floats
@@ -18,6 +19,8 @@ from softgrip_hardness.surface import gaussians
 
 FOLDS = 5
 SEARCH_ROWS = 1000  # more rows refine the weights, but no longer move the centres
+
+_THREADS = ThreadpoolController()
 
 
 class RBFNetwork(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -39,7 +42,8 @@ class RBFNetwork(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.mean_, spread = features.mean(axis=0), features.std(axis=0)
         self.scale_ = np.where(spread > 1e-12, spread, 1)
         points, target = (features - self.mean_) / self.scale_, target.astype(float)
-        self.centres_, self.width_, self.ridge_ = self._design(points, target)
+        with _THREADS.limit(limits=1):  # on matrices this small, more threads only spin
+            self.centres_, self.width_, self.ridge_ = self._design(points, target)
         bumps = gaussians(points, self.centres_, self.width_)
         centred = bumps - bumps.mean(axis=0)  # leaves the bias out of the penalty
         gram = centred.T @ centred + self.ridge_ * np.eye(len(self.centres_))
