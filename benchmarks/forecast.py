@@ -4,6 +4,7 @@ Each forecast sees the ramp and 2 s of hold. Learned models leave one test day o
 """
 
 import csv
+import itertools
 import random
 
 import common
@@ -15,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from softgrip.formats.curves.exports import read_export
+from softgrip.formats.curves.recording import Recording
 from softgrip.models.store import ModelStore
 from softgrip_relaxation.forecast import measured, recipes
 from softgrip_relaxation.forecast.forecaster import FILE, Follower, Forecaster
@@ -25,26 +27,27 @@ from softgrip_relaxation.lab.holds import find_holds
 from softgrip_sim.fruit import grow
 from softgrip_sim.materials import random_curve
 
-# The shipped model never trained on gelatin, but these two days were looked at while its
-# simulated materials were chosen.
+# The shipped model never trained on gelatin, but its simulated materials were chosen by its scores
+# on these two days.
 DEVELOPMENT_DAYS = ("2025-06-19", "2025-07-17")
 
 
-class Gelatin:
+class Held:
     def __init__(self, day, recording):
         self.day, self.curve = day, MeasuredCurve.of(recording, *find_holds(recording))
         start_s = self.curve.held[0, 0]
         self.time_s, self.force_n = self.curve.held[:, 0] - start_s, self.curve.held[:, 1]
-        self.true_n = np.interp(SCORED_AT_S, self.time_s, self.force_n)
+        self.at_s = SCORED_AT_S[self.time_s[-1] >= SCORED_AT_S]
+        self.true_n = np.interp(self.at_s, self.time_s, self.force_n)
         seen = self.time_s <= SEEN_S
         self.time_s, self.force_n = self.time_s[seen], self.force_n[seen]
         halfway = np.argmax(recording.travel_mm >= recording.travel_mm.max() / 2)
         self.half_ramp_s = start_s - recording.time_s[halfway]
 
     def power_law(self):
-        late = self.time_s >= 0.3
+        late = self.time_s >= 0.5
         line = np.polyfit(np.log(self.time_s[late] + self.half_ramp_s), np.log(self.force_n[late]), 1)
-        return np.exp(np.polyval(line, np.log(SCORED_AT_S + self.half_ramp_s)))
+        return np.exp(np.polyval(line, np.log(self.at_s + self.half_ramp_s)))
 
     def history(self):
         force_n = np.interp(np.linspace(0, SEEN_S, 20, endpoint=False), self.time_s, self.force_n)
@@ -54,8 +57,30 @@ class Gelatin:
 def load_gelatin():
     folder = common.REFERENCE / "mechanics" / "relax-gelatin"
     rows = csv.DictReader((folder / "index.csv").read_text().splitlines())
-    kept = [row for row in rows if float(row["seen_hold_s"]) > 55 and float(row["seen_peak_force"]) > 1]
-    return [Gelatin(row["day"], read_export(folder / "raw" / row["file"])[0]) for row in kept]
+    kept = [row for row in rows if float(row["seen_peak_force"]) > 1]
+    return [Held(row["day"], read_export(folder / "raw" / row["file"])[0]) for row in kept]
+
+
+def against_power_law(forecaster, curves):
+    shipped = measured.score(forecaster, [c.curve for c in curves])["mape_percent"]
+    rival = 100 * np.mean(np.concatenate([np.abs(c.power_law() / c.true_n - 1) for c in curves]))
+    return {"curves": len(curves), "shipped": shipped, "power_law": rival}
+
+
+def clean_power_laws(forecaster):
+    """Written here from their formulas: time counted from mid-ramp, and Boltzmann's superposition."""
+    families, shares = {"from_mid_ramp": [], "superposed": []}, np.linspace(0, 1, 201)
+    for exponent, ramp_s, power in itertools.product((0.02, 0.04, 0.07, 0.12), (0.3, 1, 3), (1, 1.5)):
+        time_s = np.arange(0, ramp_s + 60, 0.02)
+        depth = np.minimum(time_s / ramp_s, 1)
+        ages_s = time_s[:, None] - ramp_s * depth[:, None] * (shares[1:] + shares[:-1]) / 2
+        forces_n = (
+            depth**power * np.maximum(2 * time_s / ramp_s - 1, 1) ** -exponent,
+            depth**power * (np.maximum(ages_s, 1e-9) ** -exponent @ np.diff(shares**power)),
+        )
+        for curves, force_n in zip(families.values(), forces_n, strict=True):
+            curves.append(Held("", Recording("", time_s, force_n, 2 * depth)))
+    return {name: against_power_law(forecaster, curves) for name, curves in families.items()}
 
 
 def small_lstm(history, wanted, unseen, epochs):
@@ -162,6 +187,7 @@ def measure(options):
     forecaster, count = Forecaster(base), 20 if options.quick else 200
     result = {
         "reading": reading_s(options.home, 100_000 if options.quick else 1_000_000),
+        "clean_power_laws": clean_power_laws(forecaster),
         "simulated_falls": {
             crop: falls(forecaster, [simulated_hold(crop, seed) for seed in range(count)], [5.0] * count)
             for crop in ("blueberry", "tomato")
@@ -169,7 +195,9 @@ def measure(options):
     }
     if not common.REFERENCE:
         return result | {"real_gelatin": common.SKIPPED}
-    curves = load_gelatin()
+    every = load_gelatin()
+    curves = [c for c in every if len(c.at_s) == len(SCORED_AT_S)]  # two of the days hold for only 10 s
+    days = {day: [c for c in every if c.day == day] for day in sorted({c.day for c in every})}
     rivals, shipped = baselines(curves, options.quick), measured.score(forecaster, [c.curve for c in curves])
     tuned, some = fine_tuned(base, curves, options.quick), curves[:: 5 if options.quick else 1]
     return result | {
@@ -177,6 +205,7 @@ def measure(options):
             "curves": len(curves),
             "baseline_mape_percent": rivals,
             "shipped": shipped,
+            "by_day": {day: against_power_law(forecaster, own) for day, own in days.items()},
             "shipped_on_other_than_development_days": measured.score(
                 forecaster, [c.curve for c in curves if c.day not in DEVELOPMENT_DAYS]
             ),

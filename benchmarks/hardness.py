@@ -1,14 +1,17 @@
-"""Hardness: the speed of the vectorised search, growth with rows, and accuracy on real tables."""
+"""Hardness: the speed of the vectorised search, growth with rows, and accuracy on real data."""
 
+import csv
 import tracemalloc
 
 import common
 
 import numpy as np
 
+from softgrip.formats.curves.exports import Reading, read_export
 from softgrip.models.store import ModelStore
 from softgrip_hardness import chimp, rbf
 from softgrip_hardness.model import HardnessModel
+from softgrip_hardness.rupture import Rupture, find_rupture
 from softgrip_hardness.surface import gaussians
 from softgrip_hardness.table import SIZES, TARGET, read_fruit
 from softgrip_hardness.train import calibrate, train
@@ -98,6 +101,31 @@ def summary(data):
     return {key: metrics[key] for key in ("rows", "kind", "cv_rmse_n", "cv_mape_percent")} | mape
 
 
+def ruptures(quick):
+    """Against the authors' figures for kiwi under force control, and on gelatin that never broke."""
+    folder, units = common.REFERENCE / "mechanics", Reading({"time": "s", "force": "N", "travel": "mm"})
+    ratios, highest = [], []
+    for row in csv.DictReader((folder / "rupture-kiwi/answers.csv").read_text().splitlines()):
+        (recording,) = read_export(folder / "rupture-kiwi/raw" / row["file"], units)
+        found, true_n = find_rupture(recording), float(row["rupture_force"])
+        ratios.append(found.force_n / true_n if isinstance(found, Rupture) else np.inf)
+        highest.append(recording.force_n.max() / true_n)
+    errors, unbroken = (
+        np.abs(np.subtract(ratios, 1)),
+        sorted(folder.glob("relax-gelatin/raw/*"))[:: 5 if quick else 1],
+    )
+    return {
+        "kiwi_curves": len(errors),
+        "judged": int(np.isfinite(errors).sum()),
+        "within_15_percent": int(np.sum(errors <= 0.15)),
+        "median_error_percent": 100 * np.median(errors),  # one that is not judged counts as a miss
+        "worst_ratios": [min(ratios), max(filter(np.isfinite, ratios))],
+        "highest_force_median_error_percent": 100 * np.median(np.abs(np.subtract(highest, 1))),
+        "unbroken_gelatin": len(unbroken),
+        "false_ruptures": sum(isinstance(find_rupture(*read_export(path)), Rupture) for path in unbroken),
+    }
+
+
 def measure(options):
     shipped = HardnessModel.from_store(ModelStore(options.home).load("hardness", "blueberry"))
     softer = cultivar(20_000, 0.07, 1, level=1.8)
@@ -112,6 +140,7 @@ def measure(options):
             "calibrated_on_20": on_unseen(calibrate(shipped, cultivar(20, 0.07, 0, level=1.8)).model, softer),
         },
     }
+    result["real_ruptures"] = ruptures(options.quick) if common.REFERENCE else common.SKIPPED
     berries = read_fruit(common.ROOT / "data/published/blueberries.csv", [*SIZES, TARGET])
     real = result["real"] = {"published": summary(Dataset.from_table(berries))}
     for name, (features, mapping, group) in REAL.items():

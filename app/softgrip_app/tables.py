@@ -102,7 +102,7 @@ def ruptures(tests: Sequence[Result]) -> list[Section | str]:
         ("Rupture\nN", "rupture_force_n", "#.3g"),
         ("Stiffness\nN/mm", "stiffness_n_mm", "#.3g"),
         ("Deformation\nmm", "deformation_mm", "#.3g"),
-        ("Work\nmJ", "work_mj", ".3g"),
+        ("Work\nmJ", "work_mj", ".1f"),
         ("Diameter\nmm", "diameter_mm", ".1f"),
         ("None,\nbecause", "reason", ""),
     )

@@ -41,6 +41,13 @@ def test_a_spike_a_jolt_at_the_start_and_a_pause_are_no_break():
     assert judged(steps([1, 2, 3], hertz=50, noise_n=0.003, unload=True)).reason == "no_rupture"
 
 
+def test_a_drop_that_leaves_the_fruit_as_stiff_is_flagged():
+    time_s, force_n, travel_mm = crush()
+    assert judged([time_s, force_n, travel_mm]).sign == "drop"
+    force_n[280:286] *= 0.8
+    assert judged([time_s, force_n, travel_mm]).sign == "dip"
+
+
 def test_a_machine_that_stops_at_the_break():
     time_s, force_n, travel_mm = (column[:402] for column in crush())
     force_n[-1] = 0.5

@@ -18,9 +18,10 @@ Row = dict[str, Any]
 
 FIGURES = ("rupture_force_n", "stiffness_n_mm", "deformation_mm", "work_mj")
 _POINTS = 400
-_YIELD = (
-    "The force was under control, so the rupture is where the probe ran on, and is less sure than a drop."
-)
+_CAUTIONS = {
+    "yield": "The force was under control, so the rupture is where the probe ran on; that is less sure.",
+    "dip": "The fruit is as stiff after this drop as before. If it is only a slip, raise --drop-percent.",
+}
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def extract(
         else:
             figures = (rupture.force_n, rupture.stiffness_n_mm, rupture.deformation_mm, rupture.work_mj)
             test |= {key: value for key, value in zip(FIGURES, figures, strict=True) if value is not None}
-            test["notes"] += [_YIELD] * (rupture.sign == "yield")
+            test["notes"] += [_CAUTIONS[rupture.sign]] if rupture.sign in _CAUTIONS else []
             found.table.extend(_join(test, recording, sizes))
         found.tests.append(test | {"tare_n": recording.tare_n})
         found.curves.append(_curve(recording, rupture))

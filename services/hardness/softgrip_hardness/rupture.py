@@ -15,7 +15,7 @@ _GIVEN_WAY = 0.5  # of the stiffness so far
 class Rupture(NamedTuple):
     row: int
     force_n: float
-    sign: str  # "drop", or under force control "yield"
+    sign: str  # "drop"; "dip" if the fruit is as stiff after it; or under force control "yield"
     # These need the probe's travel.
     contact_mm: float | None = None
     stiffness_n_mm: float | None = None
@@ -58,7 +58,14 @@ def find_rupture(recording: Recording, drop: float = DEFAULT_DROP) -> Rupture | 
     if np.sum(force_n[:row] > 0.05 * force_n[row]) < _MIN_ROWS - 1:
         return _TOO_FEW
     found = Rupture(row, float(force_n[row]), "yield" if yields else "drop")
-    return found if travel_mm is None else _with_travel(found, travel_mm[: row + 1], force_n[: row + 1])
+    if travel_mm is None:
+        return found
+    found = _with_travel(found, travel_mm[: row + 1], force_n[: row + 1])
+    if found.stiffness_n_mm and (higher := np.flatnonzero(smooth_n[row:] > 1.3 * found.force_n)).size:
+        after_mm = travel_mm[row + higher[0]] - travel_mm[row]
+        if not yields and 0.3 * found.force_n > 0.7 * found.stiffness_n_mm * after_mm:
+            return found._replace(sign="dip")
+    return found
 
 
 def _with_travel(found: Rupture, travel_mm: Floats, force_n: Floats) -> Rupture:

@@ -4,9 +4,9 @@ const ANSWER_MS = 20_000;
 
 // The services word their advice for the command line; these are the same options on these pages.
 const OPTIONS = [
-  [/--no-tare/g, "“First force: Keep it”"],
-  [/--tare/g, "“First force: Subtract it”"],
+  [/--(no-)?tare/g, "“First force”, under More options,"],
   [/--from-hold-s/g, "“Seconds into the hold”"],
+  [/--drop-percent/g, "“Least drop”"],
   [/--sheet/g, "“Sheet”"],
   [/`softgrip hardness extract`/g, "“Rupture forces”"],
   [/--(time|force|travel)-unit/g, "the $1 unit"],

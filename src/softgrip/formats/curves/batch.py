@@ -74,5 +74,5 @@ def read_exports(
             seen.add(recording.sample)
             yield recording
     if len(failures) == len(paths):
-        more = [f"and {len(failures) - 3} more files"] if len(failures) > 3 else []
-        raise InputError("\n".join(failures[:3] + more))
+        more = [f"None of the other {len(failures) - 1} files can be read either."] * (len(failures) > 1)
+        raise InputError("\n".join([failures[0], *more]))

@@ -7,6 +7,7 @@ from softgrip.formats.curves.recording import Floats, Recording, despiked, noise
 
 _JOLT_S = 0.2  # a load cell rings for this long when the drive starts
 _SUDDEN_S = 0.25
+_PAUSE_S = 0.15  # a force controller that rings stops the probe for less
 
 
 def least_change_n(force_n: Floats) -> float:
@@ -51,7 +52,7 @@ def pressing(recording: Recording) -> list[slice]:
     # A pause is a step that takes far longer than those on both sides; a change of speed is not one.
     takes_s = np.diff(recording.time_s[rows])
     usual_s = np.median(sliding_window_view(np.pad(takes_s, 3), 3), axis=1)
-    pauses = np.flatnonzero(takes_s > 3 * np.maximum(usual_s[:-4], usual_s[4:]))
+    pauses = np.flatnonzero(takes_s > np.maximum(3 * np.maximum(usual_s[:-4], usual_s[4:]), _PAUSE_S))
     firsts, lasts = rows[np.r_[0, pauses + 1]], rows[np.r_[pauses, -1]]
     return [
         slice(int(first), int(last) + 1) for first, last in zip(firsts, lasts, strict=True) if last > first

@@ -51,7 +51,7 @@ def unsteadiness(force_n: Floats) -> float:
 def resolution(values: Floats) -> float:
     """The step in which a sensor counts, if it is coarse enough to repeat itself; otherwise 0."""
     steps = np.abs(np.diff(values))
-    return float(steps[steps > 0].min()) if 0.2 < np.mean(steps == 0) < 1 else 0.0
+    return float(steps[steps > 0].min()) if 0.2 * len(steps) < np.sum(steps == 0) < len(steps) else 0.0
 
 
 def despiked(values: Floats, rows: int = 5) -> Floats:

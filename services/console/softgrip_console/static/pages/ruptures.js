@@ -3,11 +3,12 @@
 import { reworded, upload } from "../api.js";
 import { chart, dots, line, zip } from "../chart.js";
 import { h } from "../dom.js";
-import { count, fixed, newtons, precise, sentence, words } from "../format.js";
+import { count, fixed, newtons, sentence, words } from "../format.js";
 import { exportReading, fields, file, form, more, number } from "../forms.js";
 import { card, message, table } from "../widgets.js";
 
 const AXES = { travel_mm: "Travel, mm", time_s: "Time, s" };
+const digits = (value) => (value == null || value >= 100 ? fixed(value, 0) : value.toPrecision(3));
 
 export function rupturesForm(result) {
   return form(
@@ -26,7 +27,7 @@ export function rupturesForm(result) {
 
 function extracted({ tests, notes, table_rows, table_csv }) {
   const ruptured = tests.filter((test) => !test.reason);
-  const figure = (header, key, format = precise) => tests.some((test) => test[key] != null) && [header, (test) => format(test[key]), "number"];
+  const figure = (header, key, format = digits) => tests.some((test) => test[key] != null) && [header, (test) => format(test[key]), "number"];
   const save = () => {
     const href = URL.createObjectURL(new Blob([table_csv], { type: "text/csv" }));
     h("a", { href, download: "ruptures.csv" }).click();
@@ -39,7 +40,7 @@ function extracted({ tests, notes, table_rows, table_csv }) {
       notes.map((note) => h("p.soft", note)),
       table(
         tests,
-        ["Sample", (test) => [test.sample, test.reason && h("small", `${words(test.reason)}: ${reworded(test.detail)}`)]],
+        ["Sample", (test) => [test.sample, test.reason && h("small", `${words(test.reason)}: ${reworded(test.detail).replaceAll("\n", ". ")}`)]],
         figure("Rupture N", "rupture_force_n"),
         figure("Stiffness N/mm", "stiffness_n_mm"),
         figure("Deformation mm", "deformation_mm"),
