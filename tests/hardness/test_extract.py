@@ -8,6 +8,7 @@ from softgrip.formats.curves.exports import Reading, read_export
 from softgrip_console.inspection_table import read_inspections
 from softgrip_hardness.rupture import find_rupture
 from tests.curves import HEADER, crush, save, steps
+from tests.support import berry_scene, save_scene
 
 
 def judged(columns, header=HEADER):
@@ -94,6 +95,24 @@ def test_from_a_folder_of_curves_to_a_model(cli):
     assert (trained["rows"], trained["cv_mape_percent"] < 5) == (14, True)
     imported = read_inspections(Path("fruit.csv")).picks[0]
     assert imported.inspection.measured_hardness_n == pytest.approx(first["rupture_force_n"], rel=1e-5)
+
+
+def test_sizes_come_from_the_table_that_measure_writes(cli):
+    photo, *_ = save_scene(berry_scene((2,)))
+    (fruit,) = cli.json("measure", photo, "--mm-per-px", 0.2, "--out", "sizes.csv")["fruits"]
+    curve = save(Path(photo).with_suffix(".txt").name, crush(hertz=20))
+    (test,) = cli.json("hardness", "extract", curve, "--sizes", "sizes.csv")["tests"]
+    assert test["diameter_mm"] == pytest.approx(fruit["diameter_mm"], rel=1e-4)
+
+
+@pytest.mark.parametrize("header", ["Diameter (mm),Weight (g)", "deformation_mm,rupture_force_n"])
+def test_a_table_of_fruit_among_the_curves_is_not_taken_for_one(cli, header):
+    save("lot/a.csv", crush(hertz=20))
+    save("lot/b.csv", np.random.default_rng(0).uniform(2, 9, (2, 40)), header)
+    assert [test.get("reason") for test in cli.json("hardness", "extract", "lot")["tests"]] == [
+        None,
+        "unreadable",
+    ]
 
 
 def test_samples_with_one_name_stay_apart_and_a_repeated_size_is_not_joined(cli):

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from softgrip.errors import InputError, refuse_lines
-from softgrip.formats.curves.recording import Floats, Recording
+from softgrip.formats.curves.recording import Floats, Recording, noise
 from softgrip.formats.curves.zero import zero
 from softgrip.formats.tables.columns import REPEATED_HEADER, Table, left_out_notes
 from softgrip.formats.tables.matching import Matcher, is_key
@@ -160,6 +160,8 @@ def _recordings(table: Table, test: Columns, reading: Reading) -> Iterator[tuple
     if not kept:
         raise InputError(f"{table.path} has fewer than three rows in which time and force are plain numbers")
     for label, rows, notes in kept:
+        if TIME not in values and noise(travel_mm := values[TRAVEL][rows]) > 0.03 * np.ptp(travel_mm):
+            raise InputError(f"{table.path} is no curve: it has no time, and its travel jumps about")
         yield label, _recording({role: column[rows] for role, column in values.items()}, reading.tare, notes)
 
 

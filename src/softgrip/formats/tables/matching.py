@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from softgrip.errors import InputError
 from softgrip.formats.tables.header import Header
-from softgrip.formats.tables.quantities import HARDNESS, OF_FRUIT, Quantity, is_foreign
+from softgrip.formats.tables.quantities import DIAMETER, HARDNESS, OF_FRUIT, WEIGHT, Quantity, is_foreign
 from softgrip.formats.tables.units import Heading, parse_heading, slug
 
 # A plain name matches only a header that says the same, in any letter case, with or without its unit.
@@ -61,8 +61,14 @@ class Matcher:
         return [
             i
             for i, heading in enumerate(header.headings)
-            if heading.unit in units and i not in taken and (is_foreign(heading) or name not in OF_FRUIT)
+            if heading.unit in units and i not in taken and _could_be(name, heading)
         ]
+
+
+def _could_be(name: Quantity, heading: Heading) -> bool:
+    if name in OF_FRUIT:
+        return is_foreign(heading)
+    return DIAMETER.rank(heading) is None and WEIGHT.rank(heading) is None  # a table of fruit is no curve
 
 
 def is_key(key: str, name: Wanted) -> bool:
