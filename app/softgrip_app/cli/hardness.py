@@ -10,7 +10,7 @@ from softgrip.errors import InputError, require_between
 from softgrip.outcomes import reason_name
 from softgrip.v1.hardness_pb2 import Prediction
 from softgrip.v1.tuner_pb2 import JobSpec
-from softgrip_app import tables
+from softgrip_app import lab_tables, tables
 from softgrip_app.cli.jobs import Remote, run_job
 from softgrip_app.cli.output import Json, Report, console, model_store, progress, show
 from softgrip_app.cli.reading import (
@@ -74,7 +74,7 @@ def extract(
     with progress("Reading") as step:
         found = extraction.extract(paths, reading, known, drop_percent / 100, step)
     treatments, listing = by_treatment(found.tests, extraction.FIGURES)
-    parts = [*tables.ruptures(found.tests), *found.notes, *listing]
+    parts = [*lab_tables.ruptures(found.tests), *found.notes, *listing]
     if out:
         out.write_text(found.csv, encoding="utf-8", newline="")
         parts.append(f"Wrote {len(found.table)} of {len(found.tests)} samples to {out}.")
@@ -200,7 +200,7 @@ def compare(
         "notes": data.notes,
         "report": str(report),
     }
-    show(result, as_json, *tables.hardness_comparison(result), *_skipped(result), f"Report: {report}")
+    show(result, as_json, *lab_tables.hardness_comparison(result), *_skipped(result), f"Report: {report}")
 
 
 def _describe(prediction: Prediction) -> dict[str, Any]:

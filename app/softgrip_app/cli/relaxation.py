@@ -8,7 +8,7 @@ import typer
 from softgrip.errors import InputError, require_between
 from softgrip.names import require_name
 from softgrip.v1.tuner_pb2 import ExportOptions, JobSpec
-from softgrip_app import tables
+from softgrip_app import lab_tables, tables
 from softgrip_app.cli.jobs import Remote, run_job
 from softgrip_app.cli.output import Json, Report, crop_store, model_store, numbers, progress, show
 from softgrip_app.cli.reading import Columns, Exports, Out, Samples, Sheet, Tare, Unit, mapping, units
@@ -68,11 +68,13 @@ def fit(
         from softgrip_app.reports.relaxation import write_fits
 
         write_fits(report, results)
-    rows = tables.relaxation_rows(curves)
+    rows = lab_tables.relaxation_rows(curves)
     summary, written = write_batch(out, rows, known, FIGURES, by=["hold"])
-    each = [tables.relaxation_fit(curve) for curve in curves if len(paths) == 1 or "reason" in curve]
-    listing = [tables.relaxation_batch(rows)] if len(paths) > 1 else []
-    show({"curves": curves, **summary}, as_json, *listing, *each, *tables.notes(curves, "sample"), *written)
+    each = [lab_tables.relaxation_fit(curve) for curve in curves if len(paths) == 1 or "reason" in curve]
+    listing = [lab_tables.relaxation_batch(rows)] if len(paths) > 1 else []
+    show(
+        {"curves": curves, **summary}, as_json, *listing, *each, *lab_tables.notes(curves, "sample"), *written
+    )
 
 
 @app.command()
@@ -112,14 +114,14 @@ def forecast(
     made = [forecast_test(recording, forecaster, from_hold_s, hold) for recording in recordings]
     results: list[dict[str, Any]] = [each.summary(ahead, floor_n) for each in made]
     parts: list[tables.Section | str] = (
-        [tables.forecasts(results, ahead)] if any(f.outlook for f in made) else []
+        [lab_tables.forecasts(results, ahead)] if any(f.outlook for f in made) else []
     )
     for each in results:
         if "reason" in each:
             parts.append(f"{each['name']}: no forecast, because {each['detail']}.")
         elif each["unexplained_fall"]:
             parts.append(f"{each['name']}: the force fell further than relaxation explains.")
-    parts += tables.notes(results, "name")
+    parts += lab_tables.notes(results, "name")
     if report:
         from softgrip_app.reports.relaxation import write_forecasts
 
@@ -157,7 +159,7 @@ def compare(
 
         write_comparison(report, comparison, _NO_FORECAST)
     result = {**comparison.summary(), "without_hold": no_hold, "note": _NO_FORECAST}
-    show(result, as_json, *tables.relaxation_comparison(result), *_left_out(no_hold), _NO_FORECAST)
+    show(result, as_json, *lab_tables.relaxation_comparison(result), *_left_out(no_hold), _NO_FORECAST)
 
 
 @app.command()

@@ -7,7 +7,7 @@ import typer
 
 from softgrip.errors import InputError
 from softgrip.v1.tuner_pb2 import ExportOptions, Factor, JobSpec, Search
-from softgrip_app import tables
+from softgrip_app import lab_tables, tables
 from softgrip_app.cli.hardness import Group
 from softgrip_app.cli.jobs import Remote, run_job
 from softgrip_app.cli.output import Json, Report, model_store, names, show
@@ -123,7 +123,7 @@ def analyse(
     )
     result, label = found.summary(), f"ln({response})" if log else response
     result["notes"] = left_out_notes(left_out)
-    parts = [*tables.surface(result, label), *result["notes"]]
+    parts = [*lab_tables.surface(result, label), *result["notes"]]
     if not block and runs.has("block") and "block" not in map(str.lower, varied):
         parts.append("The table has a block column, which was not used; --block block allows for it.")
     if report:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from softgrip_app import tables
+from softgrip_app import lab_tables, tables
 from softgrip_app.reports import page
 from softgrip_hardness.compare import Comparison
 
@@ -20,7 +20,7 @@ def write_comparison(path: Path, comparison: Comparison) -> None:
         axes.set(title=name, xlabel="iteration", ylabel="inner RMSE, N")
     parts: list[str | tables.Section | page.Picture] = [
         f"Rupture force from {', '.join(comparison.data.names)}, in {comparison.data.source}.",
-        *tables.hardness_comparison(comparison.summary()),
+        *lab_tables.hardness_comparison(comparison.summary()),
         "Each point is predicted by a model that never saw it. Above the line is the unsafe side.",
         page.plot(scatter, "Predicted against measured force, for each model"),
         "How each search converged. A search flatters itself: only the table above is a fair score.",

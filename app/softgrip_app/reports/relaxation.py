@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from softgrip.formats.curves.recording import outline_rows
-from softgrip_app import tables
+from softgrip_app import lab_tables, tables
 from softgrip_app.reports import page
 from softgrip_relaxation.lab.analysis import Relaxation
 from softgrip_relaxation.lab.examine import band
@@ -20,7 +20,7 @@ _MAX_POINTS = 3000
 def write_fits(path: Path, results: Sequence[tuple[tables.Result, Relaxation | None]]) -> None:
     parts: list[str | tables.Section | page.Picture] = []
     for curve, hold in results:
-        parts += [tables.relaxation_fit(curve), *curve["notes"]]
+        parts += [lab_tables.relaxation_fit(curve), *curve["notes"]]
         if hold is None:
             continue
         figure, (whole, fitted, residual) = page.panels(3)
@@ -74,6 +74,6 @@ def write_comparison(path: Path, comparison: "Comparison", caveat: str) -> None:
         axes.plot(time_s, 1000 * comparison.stress_mpa[shown].T, color=page.INK, linewidth=1)
         axes.plot(time_s, 1000 * predicted_mpa[shown].T, "--", color=page.ACCENT)
         axes.set(title=name, xlabel="time held, s", ylabel="stress, kPa")
-    overall, *subsets = tables.relaxation_comparison(comparison.summary())
+    overall, *subsets = lab_tables.relaxation_comparison(comparison.summary())
     legend = "Five test curves (solid), and what each model says of them (dashed)."
     page.write_page(path, "Stress models", [caveat, overall, legend, page.plot(figure, legend), *subsets])
