@@ -17,7 +17,7 @@ import yaml
 from prometheus_client import REGISTRY
 
 import softgrip_app.training.worker  # noqa: F401  # importing these registers their metrics
-import softgrip_gateway.relay  # noqa: F401
+import softgrip_gateway.alarms  # noqa: F401
 import softgrip_picker.servicer  # noqa: F401
 from softgrip.auth.bundle import Bundle
 from softgrip_app.wiring import SERVICES
