@@ -17,8 +17,8 @@ import yaml
 from prometheus_client import REGISTRY
 
 import softgrip_app.training.worker  # noqa: F401  # importing these registers their metrics
-import softgrip_gateway.alarms  # noqa: F401
-import softgrip_picker.servicer  # noqa: F401
+import softgrip_records.fleet
+import softgrip_records.records  # noqa: F401
 from softgrip.auth.bundle import Bundle
 from softgrip_app.wiring import SERVICES
 from tests.servers import make_secrets
