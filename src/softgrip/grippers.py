@@ -1,9 +1,10 @@
 """What the gateway asks of a gripper, real or simulated."""
 
+import enum
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from softgrip.errors import InputError, UnavailableError
 from softgrip.v1.command_pb2 import GripperProfile
@@ -13,6 +14,10 @@ _PROFILES = Path(__file__).parent / "data" / "grippers.toml"
 
 class GripperError(UnavailableError):
     """The gripper did not answer, or reported a fault."""
+
+
+class NotHomedError(GripperError):
+    """The gripper answers, but `softgrip gripper home` must run before it can be used."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +38,22 @@ class Move:
     setting_n: float
 
 
+class Ability(enum.Flag):
+    """What a gripper can sense."""
+
+    STALL = enum.auto()  # that its setting stopped it; every gripper can
+    SQUEEZE = enum.auto()
+    PULL = enum.auto()  # on its fingertips' side axes
+
+
+def abilities(profile: GripperProfile, reading: Reading | None = None) -> Ability:
+    """Only a reading shows whether the sensors have side axes."""
+    if not profile.has_force_sensor:
+        return Ability.STALL
+    sideways = reading is not None and {len(finger) for finger in reading.forces_n} in ({2}, {3})
+    return Ability.STALL | Ability.SQUEEZE | (Ability.PULL if sideways else Ability.STALL)
+
+
 class Gripper(Protocol):
     """A driver never moves by itself and never repeats a write. It raises GripperError."""
 
@@ -47,6 +68,20 @@ class Gripper(Protocol):
 
     def close(self) -> None:
         """Disconnect, without moving."""
+
+
+@runtime_checkable
+class Homes(Protocol):
+    """A driver that `softgrip gripper home` can make ready. Nothing else calls this."""
+
+    async def home(self) -> None: ...
+
+
+@runtime_checkable
+class SetInPercent(Protocol):
+    """A driver whose force is a percentage. Once it is calibrated, every move comes this way."""
+
+    async def move_at(self, percent: int, width_mm: float) -> None: ...
 
 
 def profile_names() -> list[str]:

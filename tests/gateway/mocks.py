@@ -3,6 +3,8 @@
 The framing is written here from the specification, so that it checks pymodbus rather than echoes it.
 """
 
+import asyncio
+import contextlib
 import os
 import random
 import select
@@ -13,7 +15,11 @@ import time
 import tty
 
 from softgrip.grippers import Move, load_profile
+from softgrip.v1 import command_pb2 as pb
 from softgrip.v1.command_pb2 import PICK_STATE_GRIPPING, GripOrder
+from softgrip_gateway.drivers import open_driver
+from softgrip_gateway.gateway import Gateway
+from softgrip_gateway.journal import Journal
 from softgrip_sim.rig import Rig
 
 
@@ -179,3 +185,24 @@ class SerialWire:
         self.thread.join()
         os.close(self.master)
         os.close(self.terminal)
+
+
+@contextlib.asynccontextmanager
+async def gateway_on(url, home):
+    """Gives a function that sends a command under a fresh lease."""
+    driver, journal = open_driver(url, home), Journal(home / "journal")
+    gateway = Gateway("r", driver, journal, ceiling_n=12)
+    running, sequence = asyncio.create_task(gateway.run()), iter(range(1, 100))
+    status = (await gateway.handle(pb.Command(acquire_s=60))).status
+
+    def send(**action):
+        stamp = pb.Stamp(epoch=status.epoch, sequence=next(sequence), deadline_s=59)
+        return gateway.handle(pb.Command(pick_id="p", stamp=stamp, **action))
+
+    try:
+        yield send
+    finally:
+        running.cancel()
+        await asyncio.wait([running])
+        driver.close()
+        journal.close()

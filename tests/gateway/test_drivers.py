@@ -12,10 +12,8 @@ from softgrip.v1 import command_pb2 as pb
 from softgrip_gateway.drivers import open_driver, parse_address
 from softgrip_gateway.drivers.calibration import ForceTable
 from softgrip_gateway.drivers.exclusive import exclusive_driver
-from softgrip_gateway.gateway import Gateway
-from softgrip_gateway.journal import Journal
 from tests.gateway.bench import order, outcome
-from tests.gateway.mocks import MockPGE, MockRG2, MockRG2FT, SerialWire, TcpWire
+from tests.gateway.mocks import MockPGE, MockRG2, MockRG2FT, SerialWire, TcpWire, gateway_on
 from tests.support import berry_scene, eventually, free_port, save_scene
 
 READINGS = [
@@ -36,27 +34,6 @@ def connect():
         yield connect
 
 
-@contextlib.asynccontextmanager
-async def gateway_on(device, home):
-    """Gives a function that sends a command under a fresh lease."""
-    driver, journal = open_driver(device.wire.url, home), Journal(home / "journal")
-    gateway = Gateway("r", driver, journal, ceiling_n=12)
-    running, sequence = asyncio.create_task(gateway.run()), iter(range(1, 100))
-    status = (await gateway.handle(pb.Command(acquire_s=60))).status
-
-    def send(**action):
-        stamp = pb.Stamp(epoch=status.epoch, sequence=next(sequence), deadline_s=59)
-        return gateway.handle(pb.Command(pick_id="p", stamp=stamp, **action))
-
-    try:
-        yield send
-    finally:
-        running.cancel()
-        await asyncio.wait([running])
-        driver.close()
-        journal.close()
-
-
 @pytest.mark.parametrize(
     ("kind", "quirks"),
     [
@@ -73,7 +50,7 @@ async def test_a_berry_is_held_whatever_the_unknowns_turn_out_to_be(connect, hom
     device = connect(kind, **quirks)
     ForceTable.from_readings(READINGS).save(parse_address(device.wire.url, home).calibration_path)
     small = {"diameter_mm": 11, "diameter_tolerance_mm": 2, "max_squeeze_mm": 3} if kind is MockPGE else {}
-    async with gateway_on(device, home) as send:
+    async with gateway_on(device.wire.url, home) as send:
         assert outcome(await send(grip=order(**small))) == "holding"
         await send(stop=pb.Signal())
         await asyncio.sleep(0.3)
@@ -92,11 +69,11 @@ async def test_a_berry_is_held_whatever_the_unknowns_turn_out_to_be(connect, hom
 @pytest.mark.parametrize("drops", [False, True])
 async def test_a_restart_writes_nothing_and_learns_whether_the_fruit_stayed(connect, home, drops):
     device = connect(MockRG2FT, drops_on_disconnect=drops)
-    async with gateway_on(device, home) as send:
+    async with gateway_on(device.wire.url, home) as send:
         await send(grip=order())
     writes = len(device.writes)
     await eventually(lambda: (device.rig.reading().width_mm > 20) == drops)
-    async with gateway_on(device, home) as send:
+    async with gateway_on(device.wire.url, home) as send:
         await asyncio.sleep(1.5)
         assert len(device.writes) == writes
         assert outcome(await send(release=pb.Signal())) == (
@@ -163,7 +140,7 @@ async def test_dh_frames_match_the_published_vectors(connect, home):
         await driver.move_at(30, 7)
         await driver.read()
     vectors = [
-        "01060100000149F6",
+        "0106010000A5484D",
         "01060101001E59FE",
         "0106010301F47821",
         "010302010001D472",
@@ -240,3 +217,10 @@ def test_a_third_party_adds_a_driver_by_entry_point(tmp_path, home, monkeypatch)
     )
     monkeypatch.syspath_prepend(tmp_path)
     assert open_driver("acme://127.0.0.1?mode=soft", home) == ("127.0.0.1", {"mode": "soft"})
+
+
+def test_a_dh_gripper_can_be_checked_before_it_is_homed(connect, cli):
+    url = connect(MockPGE, ready=0).wire.url
+    assert "It answers, but the gripper is not homed" in cli.text("gripper", "check", url)
+    cli.text("gripper", "home", url, "--yes")
+    assert cli.json("gripper", "check", url)["homed"]

@@ -4,31 +4,29 @@ import asyncio
 import contextlib
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from google.protobuf.json_format import MessageToDict
 
-from softgrip.errors import InputError
-from softgrip.grippers import GripperError, Reading
+from softgrip.errors import InputError, require_between
+from softgrip.grippers import Gripper, GripperError, Homes, NotHomedError, abilities
 from softgrip.settings import load_settings
 from softgrip_app import tables
 from softgrip_app.cli.output import Json, show
+from softgrip_app.cli.reading import Columns, Sheet, Unit, mapping
 from softgrip_app.wiring import open_gripper
 from softgrip_gateway.control.sensor import noise_of
-from softgrip_gateway.drivers import parse_address
-from softgrip_gateway.drivers.calibration import ForceTable
+from softgrip_gateway.drivers import commission, commissioning, open_driver, parse_address
+from softgrip_gateway.drivers.calibration import SYMBOLS, Calibrations, ForceTable
+from softgrip_gateway.drivers.exclusive import exclusive_driver
+from softgrip_gateway.reading import read
 
-if TYPE_CHECKING:
-    from softgrip_gateway.drivers.dh import PGE
-
-app = typer.Typer(help="Check, home and calibrate a gripper.", no_args_is_help=True)
+app = typer.Typer(help="Commission a gripper, and judge recorded pulls.", no_args_is_help=True)
 
 Url = Annotated[str, typer.Argument(help="PROFILE://HOST:PORT or PROFILE:///DEVICE.")]
 
 _READINGS = 25
-_SETTINGS = (20, 40, 60, 80, 100)
-_REPEATS = 3
 
 
 @app.command()
@@ -37,29 +35,28 @@ def check(url: Url, as_json: Json = False) -> None:
 
     async def look() -> dict[str, Any]:
         with contextlib.closing(open_gripper(url, load_settings().home)) as gripper:
-            started_s = asyncio.get_running_loop().time()
-            readings = [await gripper.read() for _ in range(_READINGS)]
+            try:
+                state = await _state(gripper)
+            except NotHomedError as error:
+                state = {"homed": False, "detail": str(error)}
             return {
                 "profile": MessageToDict(gripper.profile, True, preserving_proto_field_name=True),
-                "width_mm": readings[-1].width_mm,
-                "busy": readings[-1].busy,
-                "holding": readings[-1].stalled,
-                "read_ms": 1000 * (asyncio.get_running_loop().time() - started_s) / _READINGS,
-                **_sensor(readings),
+                **state,
             }
 
     result = asyncio.run(look())
     profile = result["profile"]
+    width = "Width {width_mm:.1f} mm; a reading takes {read_ms:.1f} ms. Compare the width with a caliper."
     lines = [
         "{name}: {floor_n:g} to {max_n:g} N ±{tolerance:.0%}, stroke {stroke_mm:g} mm.".format(**profile),
-        "Width {width_mm:.1f} mm; a reading takes {read_ms:.1f} ms. Compare the width with a caliper.".format(
-            **result
-        ),
+        width.format(**result) if result["homed"] else f"It answers, but {result['detail']}.",
         *(
             f"Finger {n}: {', '.join(f'{f:+.1f}' for f in axes)} N"
             for n, axes in enumerate(result.get("forces_n", []), 1)
         ),
         *([f"Noise: {result['noise_n']:.2f} N"] if "noise_n" in result else []),
+        *([f"It senses: {', '.join(result['senses'])}."] if result["homed"] else []),
+        *([f"The pads give {profile['pads_mm_n']:.2f} mm/N."] if profile["pads_mm_n"] else []),
         *([] if profile["calibrated"] else ["It will not grip until `softgrip gripper calibrate` has run."]),
     ]
     show(result, as_json, *lines)
@@ -67,12 +64,14 @@ def check(url: Url, as_json: Json = False) -> None:
 
 @app.command()
 def home(url: Url, yes: Annotated[bool, typer.Option("--yes", help="The jaws are empty.")] = False) -> None:
-    """Let a DH gripper find its stroke, as it must after power-up. The jaws sweep at full force."""
+    """Make a gripper ready. A DH sweeps its jaws at full force; a servo goes limp."""
 
     async def sweep() -> None:
-        with contextlib.closing(_percent_driven(url)) as gripper:
+        with exclusive_driver(url, load_settings().home, bare=True) as driver:
+            if not isinstance(driver, Homes):
+                raise InputError(f"{driver.profile.name} needs no homing")
             if yes or typer.confirm("Are the jaws empty and clear?", abort=True, err=True):
-                await gripper.home()
+                await driver.home()
 
     asyncio.run(sweep())
     show({}, False, "Homed.")
@@ -82,58 +81,143 @@ def home(url: Url, yes: Annotated[bool, typer.Option("--yes", help="The jaws are
 def calibrate(
     url: Url,
     readings: Annotated[
-        Path | None, typer.Argument(help="Columns setting_percent and force_n. Without it, you are asked.")
+        Path | None,
+        typer.Argument(help="Columns setting_percent (or setting_n) and force_n. Without it, you are asked."),
     ] = None,
+    columns: Columns = None,
+    sheet: Sheet = "",
     as_json: Json = False,
 ) -> None:
-    """Build a percent-driven gripper's table of newtons from load-cell readings."""
+    """Build a gripper's table of true newtons from load-cell readings."""
+    home = load_settings().home
+    stored = Calibrations(parse_address(url, home).calibration_paths)
 
-    async def gather() -> list[tuple[float, float]]:
-        with contextlib.closing(_percent_driven(url)) as gripper:
-            if readings is None:
-                return await _ask(gripper)
-        from softgrip_app.load_cell import read_readings
+    async def gather() -> tuple[ForceTable, Path]:
+        with exclusive_driver(url, home, bare=True) as driver:
+            stored.require_writable()
+            table = (
+                _from_file(readings, driver, mapping(columns), sheet)
+                if readings
+                else await _from_prompts(driver)
+            )
+            if table.unit == "n" and commissioning.reads_own_table(driver):
+                raise InputError(
+                    f"{driver.profile.name} reads its own table; give it a file with setting_percent"
+                )
+            table.build = commissioning.build_of(driver)
+            path = stored.save(table)
+        with contextlib.closing(open_driver(url, home)) as gripper:
+            if not gripper.profile.calibrated:
+                raise InputError(
+                    f"saved as {path}, but this driver can only be set in newtons: "
+                    "give a column setting_n, or no file"
+                )
+        return table, path
 
-        return read_readings(readings)
-
-    table = ForceTable.from_readings(asyncio.run(gather()))
-    table.save(path := parse_address(url, load_settings().home).calibration_path)
-    rows = [{"setting_percent": percent, "force_n": force_n} for percent, force_n in table.rows]
-    listing = tables.section("", rows, ("Setting, %", "setting_percent", "d"), ("Force, N", "force_n", ".2f"))
+    table, path = asyncio.run(gather())
+    key, symbol = f"setting_{table.unit}", SYMBOLS[table.unit]
+    rows = [{key: setting, "force_n": force_n} for setting, force_n in table.rows]
+    listing = tables.section("", rows, (f"Setting, {symbol}", key, "g"), ("Force, N", "force_n", ".2f"))
     result = {"rows": rows, "tolerance": table.tolerance, "path": str(path)}
     show(result, as_json, listing, f"Tolerance ±{table.tolerance:.0%}. Saved as {path}")
 
 
-def _sensor(readings: list[Reading]) -> dict[str, Any]:
+@app.command()
+def pads(
+    url: Url,
+    gauge_mm: Annotated[float, typer.Option(help="The width of a rigid ball about the size of your fruit.")],
+    yes: Annotated[bool, typer.Option("--yes", help="Only the gauge is between the fingers.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Measure how far the pads give, and how far the reported width is off, on a rigid gauge."""
+    home = load_settings().home
+    stored = Calibrations((address := parse_address(url, home)).calibration_paths)
+
+    async def squeeze() -> dict[str, Any]:
+        with exclusive_driver(url, home, bare=True) as driver:
+            gripper = commission(driver, address, with_pads=False)
+            require_between("--gauge-mm", gauge_mm, 1, gripper.profile.stroke_mm)
+            stored.require_writable()
+            if not yes:
+                typer.confirm("Is only the gauge between the fingers?", abort=True, err=True)
+            measured = await commissioning.measure_pads(gripper, gauge_mm)
+            return {**measured.model_dump(exclude={"format_version"}), "path": str(stored.save(measured))}
+
+    result = asyncio.run(squeeze())
+    text = "The pads give {pads_mm_n:.2f} mm/N; their gap is the width {offset_mm:+.1f} mm. Saved as {path}"
+    show(result, as_json, text.format(**result))
+
+
+@app.command()
+def pulls(
+    traces: Annotated[list[Path], typer.Argument(help="One pull each: time, and one to three forces.")],
+    time_unit: Unit = "",
+    force_unit: Unit = "",
+    columns: Columns = None,
+    sheet: Sheet = "",
+    as_json: Json = False,
+) -> None:
+    """Say whether each recorded pull broke the stem, and give the crop's detachment force."""
+    from softgrip_app.pulls import Layout, judge_pulls
+
+    result = judge_pulls(traces, Layout(time_unit, force_unit, mapping(columns), sheet))
+    headers = ("Trace", "trace", ""), ("Event", "event", ""), ("Peak, N", "peak_n", ".2f")
+    summary = (
+        "{detached} of {count} detached, at a median of {median_n:.2f} N. For the crop's file:\n"
+        'detachment_n = {{ value = {detachment_n:.2f}, basis = "measured", '
+        'note = "The 90th percentile of {detached} pulls." }}'
+        if result["detached"]
+        else "No stem broke, so there is no detachment force to give."
+    )
+    show(
+        result,
+        as_json,
+        tables.section("", result["pulls"], *headers),
+        summary.format(count=len(traces), **result),
+    )
+
+
+async def _state(gripper: Gripper) -> dict[str, Any]:
+    await read(gripper)  # the first also connects
+    started_s = asyncio.get_running_loop().time()
+    readings = [await read(gripper) for _ in range(_READINGS)]
     forces_n = [reading.forces_n for reading in readings]
     if any(math.isnan(force_n) for each in forces_n for finger in each for force_n in finger):
         raise GripperError("a fingertip sensor reports a fault")
-    return {"forces_n": forces_n[-1], "noise_n": noise_of(forces_n)} if forces_n[0] else {}
+    return {
+        "homed": True,
+        "senses": [str(ability.name).lower() for ability in abilities(gripper.profile, readings[-1])],
+        "width_mm": readings[-1].width_mm,
+        "busy": readings[-1].busy,
+        "holding": readings[-1].stalled,
+        "read_ms": 1000 * (asyncio.get_running_loop().time() - started_s) / _READINGS,
+        **({"forces_n": forces_n[-1], "noise_n": noise_of(forces_n)} if forces_n[0] else {}),
+    }
 
 
-def _percent_driven(url: str) -> "PGE":
-    from softgrip_gateway.drivers.dh import PGE
+def _from_file(path: Path, driver: Gripper, columns: dict[str, str], sheet: str) -> ForceTable:
+    from softgrip_app.load_cell import read_readings
 
-    if not isinstance(gripper := open_gripper(url, load_settings().home), PGE):
-        raise InputError(f"only the DH grippers are homed and calibrated; {url} is not one")
-    return gripper
+    readings = read_readings(path, "percent" if driver.profile.set_in_percent else "n", columns, sheet)
+    table = ForceTable.from_readings(*readings)
+    unit = commissioning.setting_unit(driver)
+    # A driver that is set in percent, and has no `move_at`, may read the table itself.
+    if table.unit != unit and not (table.unit == "percent" and driver.profile.set_in_percent):
+        raise InputError(
+            f"{path}: {driver.profile.name} is set in {SYMBOLS[unit]}; give a column setting_{unit}"
+        )
+    return table
 
 
-async def _ask(gripper: "PGE") -> list[tuple[float, float]]:
-    await gripper.read()
-    typer.confirm(
-        "The jaws will close at up to full force. Is only the load cell between them?", abort=True, err=True
-    )
-    readings: list[tuple[float, float]] = []
-    for percent in _SETTINGS * _REPEATS:
-        await gripper.move_at(percent, 0)
-        try:
-            readings.append(
-                (percent, typer.prompt(f"Steady reading at {percent} %, in N", type=float, err=True))
-            )
-        finally:
-            await gripper.move_at(percent, gripper.profile.stroke_mm)
-        await asyncio.sleep(0.1)
-        while (await gripper.read()).busy:
-            await asyncio.sleep(0.05)
-    return readings
+async def _from_prompts(driver: Gripper) -> ForceTable:
+    unit = commissioning.setting_unit(driver)
+
+    def ask(setting: float) -> float:
+        return float(
+            typer.prompt(f"Steady reading at {setting:g} {SYMBOLS[unit]}, in N", type=float, err=True)
+        )
+
+    await driver.read()
+    question = "The jaws will close at up to full force. Is only the load cell between them?"
+    typer.confirm(question, abort=True, err=True)
+    return ForceTable.from_readings(await commissioning.measure_forces(driver, ask), unit)

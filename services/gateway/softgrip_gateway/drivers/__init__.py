@@ -14,6 +14,10 @@ from urllib.parse import parse_qsl, urlsplit
 
 from softgrip.errors import InputError
 from softgrip.grippers import Gripper
+from softgrip_gateway.drivers.calibration import Calibrations
+from softgrip_gateway.drivers.commissioning import Commissioned, suits
+
+SERVICE_SETTINGS, SERVICE_HOME = Path("/etc/softgrip"), Path("/var/lib/softgrip")  # the systemd units'
 
 
 @dataclass(frozen=True)
@@ -40,12 +44,22 @@ class Address:
         return host_endpoint(self.host, self.port) if self.host else os.path.realpath(self.device)
 
     @property
-    def calibration_path(self) -> Path:
-        """A table belongs to one unit, so to one address."""
+    def calibration_paths(self) -> list[Path]:
+        """A table belongs to one unit, so to one address. It is saved at the first of these.
+
+        On a machine that is set up for a systemd unit that is in the unit's home, unless
+        SOFTGRIP_HOME names another.
+        """
         where = f"{self.host}:{self.port}{self.device}#{self.options.get('unit', '')}"
-        return (
-            self.home / "grippers" / f"{self.profile}-{hashlib.sha256(where.encode()).hexdigest()[:8]}.json"
-        )
+        name = f"{self.profile}-{hashlib.sha256(where.encode()).hexdigest()[:8]}.json"
+        shared = SERVICE_SETTINGS.is_dir() and not os.environ.get("SOFTGRIP_HOME")
+        return [home / "grippers" / name for home in ([SERVICE_HOME] if shared else []) + [self.home]]
+
+    @property
+    def calibration_path(self) -> Path:
+        """Where the table in force is."""
+        paths = self.calibration_paths
+        return next(filter(os.path.exists, paths), paths[0])
 
 
 def host_endpoint(host: str, port: int | None) -> str:
@@ -66,11 +80,23 @@ def parse_address(url: str, home: Path) -> Address:
 
 
 def open_driver(url: str, home: Path) -> Gripper:
+    """With what commissioning measured on it."""
+    return commission(open_bare_driver(url, home), parse_address(url, home))
+
+
+def commission(driver: Gripper, address: Address, *, with_pads: bool = True) -> Gripper:
+    stored = Calibrations(address.calibration_paths)
+    table, pads = stored.table(), stored.pads() if with_pads else None
+    table = table if table and suits(table, driver) else None
+    return Commissioned(driver, table, pads) if table or pads else driver
+
+
+def open_bare_driver(url: str, home: Path) -> Gripper:
     address, drivers = parse_address(url, home), entry_points(group="softgrip.grippers")
     if address.profile not in drivers.names:
         raise InputError(
-            f"{url!r} is not sim:PROFILE, PROFILE://HOST:PORT or PROFILE:///DEVICE "
-            f"with one of the profiles {', '.join(sorted(drivers.names))}"
+            f"{url!r} is not PROFILE://HOST:PORT or PROFILE:///DEVICE with one of the profiles "
+            f"{', '.join(sorted(drivers.names))}; sim:PROFILE and mujoco:PROFILE simulate one for picking"
         )
     gripper: Gripper = drivers[address.profile].load()(address)
     return gripper

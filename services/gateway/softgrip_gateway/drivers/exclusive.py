@@ -10,15 +10,18 @@ from pathlib import Path
 
 from softgrip.errors import InputError
 from softgrip.grippers import Gripper
-from softgrip_gateway.drivers import open_driver, parse_address
+from softgrip_gateway.drivers import commission, open_bare_driver, parse_address
 
 
 @contextlib.contextmanager
-def exclusive_driver(url: str, home: Path) -> Iterator[Gripper]:
-    """For whatever moves a real gripper. The claim ends with the process, however that ends."""
+def exclusive_driver(url: str, home: Path, *, bare: bool = False) -> Iterator[Gripper]:
+    """For whatever moves a real gripper. The claim ends with the process, however that ends.
+
+    A `bare` driver is without what commissioning measured.
+    """
     with contextlib.ExitStack() as stack:
-        gripper = open_driver(url, home)
-        endpoint = getattr(gripper, "endpoint", None) or parse_address(url, home).endpoint
+        gripper, address = open_bare_driver(url, home), parse_address(url, home)
+        endpoint = getattr(gripper, "endpoint", None) or address.endpoint
         name = f"softgrip-gripper-{hashlib.sha256(endpoint.encode()).hexdigest()[:32]}"
         try:
             if sys.platform == "linux":  # not a file, which systemd's private /tmp would hide
@@ -31,4 +34,4 @@ def exclusive_driver(url: str, home: Path) -> Iterator[Gripper]:
                 f"another softgrip process on this machine drives {url}; use that one, or end it first"
             ) from None
         stack.callback(gripper.close)
-        yield gripper
+        yield gripper if bare else commission(gripper, address)

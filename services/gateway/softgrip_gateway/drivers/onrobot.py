@@ -12,6 +12,7 @@ from softgrip_gateway.drivers import Address
 from softgrip_gateway.drivers.modbus import Unit
 
 _UNIT = 65
+_WIDEST_MM = 115  # bare fingers open 110
 _PRODUCT = 0x0600
 _PRODUCTS = {0x20: "RG2", 0x21: "RG6", 0x22: "RG2-FT"}
 
@@ -56,7 +57,7 @@ class _OnRobot:
         self._identified_on = self._unit.breaks
 
     def _width_mm(self, tenths: int) -> float:
-        if not -50 <= tenths <= 10 * self.profile.stroke_mm + 50:
+        if not -50 <= tenths <= 10 * _WIDEST_MM:
             raise GripperError(f"a width of {tenths / 10:g} mm is impossible")
         return tenths / 10
 
