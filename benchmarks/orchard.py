@@ -1,4 +1,4 @@
-"""One simulated pick at a time, in virtual time, for grip.py."""
+"""One simulated pick at a time, in virtual time, for grip.py. physics.py shares its planning."""
 
 import functools
 import math
@@ -16,7 +16,7 @@ from softgrip.v1 import command_pb2 as pb
 from softgrip.v1.vision_pb2 import Size
 from softgrip_gateway.control.controller import Controller
 from softgrip_gateway.control.squeeze import AHEAD_S, Forecast
-from softgrip_gateway.hold import TICK_S
+from softgrip_gateway.reading import TICK_S
 from softgrip_hardness.model import HardnessModel
 from softgrip_picker.window import plan_grip
 from softgrip_relaxation.forecast.forecaster import Follower, Forecaster
@@ -97,11 +97,9 @@ def unseen_fruit(crop, rng):
     return fruit
 
 
-def pick(crop_name, rule, seed):
-    """The same seed gives every rule the same fruit, camera error and gripper."""
-    rng, crop = random.Random(seed), CROPS[crop_name]
-    fruit, hold_s = unseen_fruit(crop_name, rng), math.exp(rng.uniform(*map(math.log, HOLDS_S[crop_name])))
-    fruit.sticky, diameter_mm = rule.sticky, fruit.diameter_mm * rng.gauss(1, CAMERA_SD)
+def plan(crop, fruit, rng, profile, **options):
+    """The order from a camera's view, or None if it is refused; and the published rule's force."""
+    diameter_mm = fruit.diameter_mm * rng.gauss(1, CAMERA_SD)
     sizes = {"diameter_mm": diameter_mm, "thickness_mm": crop.shape_ratio * diameter_mm}
     size = Size(**sizes, **{name.replace("_", "_sd_"): CAMERA_SD * value for name, value in sizes.items()})
     limit_n, published_n = crop.ceiling_n, crop.ceiling_n / 1.3
@@ -109,12 +107,19 @@ def pick(crop_name, rule, seed):
         columns = {name: np.array([value]) for name, value in sizes.items()}
         (answer,) = models()[0].predict(columns, {name: CAMERA_SD * value for name, value in columns.items()})
         if answer.reason:
-            return Outcome(refused=True)
+            return None, math.nan
         limit_n, published_n = min(limit_n, answer.limit_n), answer.hardness_n / 1.3
-    order, refusal = plan_grip(
-        crop, size, PROFILE, limit_n=limit_n, hold_s=hold_s, firm=False, fixed_width=not rule.resqueeze
-    )
-    if refusal:
+    order, refusal = plan_grip(crop, size, profile, limit_n=limit_n, firm=False, **options)
+    return None if refusal else order, published_n
+
+
+def pick(crop_name, rule, seed):
+    """The same seed gives every rule the same fruit, camera error and gripper."""
+    rng, crop = random.Random(seed), CROPS[crop_name]
+    fruit, hold_s = unseen_fruit(crop_name, rng), math.exp(rng.uniform(*map(math.log, HOLDS_S[crop_name])))
+    fruit.sticky = rule.sticky
+    order, published_n = plan(crop, fruit, rng, PROFILE, hold_s=hold_s, fixed_width=not rule.resqueeze)
+    if order is None:
         return Outcome(refused=True)
 
     now_s = [0.0]
@@ -139,8 +144,10 @@ def pick(crop_name, rule, seed):
 
 
 def _clamp(order, setting_n, pushing, rig, now_s):
+    rig.command(Move(order.diameter_mm + 10, setting_n))
+    now_s[0] += 0.8
     rig.command(Move(order.diameter_mm / 3, setting_n))
-    while not rig.reading().stalled and now_s[0] < 2:
+    while not rig.reading().stalled and now_s[0] < 3:
         now_s[0] += TICK_S
     if not pushing:
         rig.freeze()

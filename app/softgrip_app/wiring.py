@@ -35,12 +35,17 @@ DEFAULT_GRIPPER = "sim:rg2-ft"
 
 
 def is_simulated(url: str) -> bool:
-    return url.partition(":")[0].lower() == "sim"
+    return url.partition(":")[0].lower() in ("sim", "mujoco")
 
 
 def open_gripper(url: str, home: Path) -> Gripper:
     """To read it. Nothing is sent to it yet."""
-    return Rig(load_profile(url.partition(":")[2].lower())) if is_simulated(url) else open_driver(url, home)
+    scheme, _, profile = url.lower().partition(":")
+    if scheme == "mujoco":
+        from softgrip_sim.physics.rig import PhysicsRobot
+
+        return PhysicsRobot(load_profile(profile))
+    return Rig(load_profile(profile)) if scheme == "sim" else open_driver(url, home)
 
 
 def drive_gripper(url: str, home: Path) -> contextlib.AbstractContextManager[Gripper]:

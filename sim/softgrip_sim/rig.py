@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from softgrip.grippers import Move, Reading
 from softgrip.v1 import command_pb2 as pb
-from softgrip_sim.fruit import Fruit, grow
+from softgrip_sim.fruit import Fruit, crop_of, grow
 
 _SPEED_MM_S = 100.0
 _BUSY_LAG_S = 0.01
@@ -30,7 +30,7 @@ class Rig:
         overshoot_mm: float = 0.0,
         sensor_delay_s: float = 0.0,
         clock: Callable[[], float] = time.monotonic,
-        orchard: Callable[[str, float, random.Random], Fruit | None] = grow,
+        orchard: Callable[[pb.FruitTraits | str, float, random.Random], Fruit | None] = grow,
     ) -> None:
         self.profile = pb.GripperProfile(simulated=True)
         self.profile.MergeFrom(profile)
@@ -47,17 +47,15 @@ class Rig:
         self._time_s = self._commanded_s = clock()
         self._width_mm = self._goal_mm = min(35.0, profile.stroke_mm)
         self._cap_n = profile.floor_n
-        self._stalled = False
+        self._stalled = self._reaching = False
         self._held_s: float | None = None
 
     def observe(self, order: pb.GripOrder, state: pb.PickState.ValueType) -> None:
         """Play the arm's part."""
         self._catch_up()
         if state == pb.PICK_STATE_GRIPPING:
-            self.fruit = self._orchard(order.crop, order.diameter_mm, self._rng)
-            if self.fruit:  # an arm would not put closed fingers around a fruit
-                clear_mm = min(self.fruit.diameter_mm + 5, self.profile.stroke_mm)
-                self._width_mm = self._goal_mm = max(self._width_mm, clear_mm)
+            self.fruit = self._orchard(crop_of(order), order.diameter_mm, self._rng)
+            self._reaching = True
         self._held_s = self._time_s if state == pb.PICK_STATE_HOLDING else None
 
     async def read(self) -> Reading:
@@ -107,7 +105,9 @@ class Rig:
             until_s = min(now_s, self._time_s + step_s)
             dt_s, self._time_s = until_s - self._time_s, until_s
             self._drive(_SPEED_MM_S * dt_s)
-            if self.fruit:
+            # This arm waits for the fingers to make room. The MuJoCo rig's does not.
+            self._reaching &= self.fruit is not None and self._width_mm < self.fruit.diameter_mm
+            if self.fruit and not self._reaching:
                 self.fruit.advance(dt_s, self._width_mm, self._pull_n(self.fruit))
             self._forces_n.append((self._time_s, self.fruit.force_n if self.fruit else 0.0))
             while len(self._forces_n) > 1 and self._forces_n[1][0] <= self._time_s - self._sensor_delay_s:
@@ -118,7 +118,7 @@ class Rig:
             self._width_mm = min(self._goal_mm, self._width_mm + travel_mm)
         elif self._goal_mm < self._width_mm:
             # The motor keeps pushing after a stall, so the fruit creeps.
-            stall_mm = self.fruit.width_at(self._cap_n) if self.fruit else 0.0
+            stall_mm = self.fruit.width_at(self._cap_n) if self.fruit and not self._reaching else 0.0
             free_mm = max(self._goal_mm, self._width_mm - travel_mm)
             running, self._stalled = self._moving() and stall_mm < self._width_mm, stall_mm > free_mm
             self._width_mm = min(self._width_mm, max(free_mm, stall_mm))

@@ -43,7 +43,9 @@ class Client:
         self._peer = f"the picker at {address}"
         self._channel = open_channel(address, settings.on_loopback() if settings.fleet_address else settings)
         self._stub = PickerServiceStub(self._channel)
-        self._gateway_address = settings.gateway_address
+        # With credentials, only the robot that they name is on this machine; an operator's is not.
+        own = not settings.token or ("robot" in settings.model_fields_set and settings.robot == self.robot_id)
+        self._gateway_address = settings.gateway_address if own else None
         self._lease: Lease | None = None
 
     def __enter__(self) -> Self:
@@ -153,6 +155,8 @@ class Client:
 
     def _at_the_robot(self, command: Command) -> Reply | None:
         """None if this robot's gateway is not on this machine."""
+        if not self._gateway_address:
+            return None
         with contextlib.suppress(UnavailableError, NotFoundError):
             return override(self._gateway_address, command, self.robot_id)
         return None

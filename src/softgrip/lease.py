@@ -5,16 +5,28 @@ import copy
 import itertools
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from softgrip.errors import RefusedError, SoftgripError, UnavailableError
 from softgrip.rpc.channel import calling
 from softgrip.v1 import common_pb2 as why
 from softgrip.v1 import picker_pb2 as pb
-from softgrip.v1.command_pb2 import Command, GatewayStatus, PickResult, Reply, Signal, Stamp
+from softgrip.v1.command_pb2 import (
+    PICK_STATE_REFUSED,
+    Command,
+    GatewayStatus,
+    HoldEvent,
+    PickResult,
+    Reply,
+    Signal,
+    Stamp,
+    WristForces,
+)
 from softgrip.v1.picker_pb2_grpc import PickerServiceStub
+from softgrip.wrist import Report, batching
 
-_RENEW_S, _ACQUIRE_S = 3.0, 5.0
+_RENEW_S, _ACQUIRE_S, _PREPARE_S = 3.0, 5.0, 10.0
 _TRY_S, _TRIES = 4.0, 6  # together, longer than the gateway allows a grip to take
 _COMMAND_LIFE_S = 2.0  # a command that takes longer to reach the gateway is void
 _RENEWAL_LIFE_S = 10.0
@@ -39,13 +51,62 @@ class Lease:
         self._sequence, self._restoring = itertools.count(1), threading.Lock()
         self.interrupted = False  # whether any of its calls has ever failed
         self._in_doubt = False  # whether the last one did
-        self._epoch, self._clock_offset_s = 0, 0.0
+        self._epoch, self._clock_offset_s, self._renewed_s = 0, 0.0, 0.0
         self._acquire()
+
+    def prepare(self, pick: pb.Pick) -> None:
+        """Open the fingers for this fruit and tare them. Nothing may touch them until it returns."""
+
+        def send() -> None:
+            request = pb.PrepareRequest(pick_id=pick.pick_id, stamp=self._stamp(next(self._sequence)))
+            with self._renewing():
+                self._stub.Prepare(request, timeout=_PREPARE_S)
+
+        if self._in_doubt:
+            self.restore()
+        try:
+            send()
+        except RefusedError as error:
+            if error.reason not in _STALE:
+                raise
+            self.restore()
+            send()
+
+    @contextlib.contextmanager
+    def preparing(self, pick: pb.Pick) -> Iterator[None]:
+        """`prepare`, while the block moves the arm towards the fruit. Leaving waits for it."""
+        with ThreadPoolExecutor(1) as thread:
+            prepared = thread.submit(self.prepare, pick)
+            yield
+            prepared.result()
+
+    def events(self, pick: pb.Pick, wait_s: float = 60.0) -> Iterator[HoldEvent]:
+        """A gripped pick's events from its first, as they happen, until the hold ends or `wait_s` passes."""
+        request = pb.WatchHoldRequest(robot_id=self._request.robot_id, pick_id=pick.pick_id, wait_s=wait_s)
+        call = self._stub.WatchHold(request, timeout=wait_s + _TRY_S)
+        try:
+            with calling(self._peer):
+                yield from (response.event for response in call)
+        finally:
+            call.cancel()
+
+    def wrist(self, pick: pb.Pick) -> contextlib.AbstractContextManager[Report]:
+        """Gives a function to call with each reading of a wrist sensor, from before the pull begins."""
+
+        def send(forces: WristForces) -> None:
+            request = pb.ReportWristRequest(
+                robot_id=self._request.robot_id, pick_id=pick.pick_id, stamp=self._stamp(0), forces=forces
+            )
+            with calling(self._peer):
+                self._stub.ReportWrist(request, timeout=_COMMAND_LIFE_S)
+
+        return batching(send)
 
     def grip(self, pick: pb.Pick) -> pb.Pick:
         """Close on the fruit; returns once it is held, or the attempt is over."""
         if self._in_doubt:
             self.restore()
+        began_s = time.monotonic()
         request = pb.GripRequest(pick_id=pick.pick_id, stamp=self._stamp(next(self._sequence)))
 
         def send() -> pb.Pick:
@@ -62,6 +123,8 @@ class Lease:
             gripped = send()
         if gripped.result.reason in _STALE:
             self._doubt()
+        elif gripped.result.state != PICK_STATE_REFUSED:
+            self._renewed_s = max(self._renewed_s, began_s)
         return gripped
 
     def release(self, pick: pb.Pick) -> pb.Pick:
@@ -75,7 +138,7 @@ class Lease:
             stamp = self._stamp(next(self._sequence))
             request = pb.ReleaseRequest(pick_id=pick.pick_id, stamp=stamp, robot_id=self._request.robot_id)
             try:
-                with calling(self._peer):
+                with self._renewing():
                     return _with_result(pick, self._stub.Release(request, timeout=_TRY_S).pick.result)
             except SoftgripError as error:
                 if isinstance(error, RefusedError) and error.reason not in _STALE:
@@ -88,7 +151,7 @@ class Lease:
         stamp = self._stamp(0, _RENEWAL_LIFE_S)
         request = pb.RenewLeaseRequest(robot_id=self._request.robot_id, stamp=stamp, surrender=surrender)
         try:
-            with calling(self._peer):
+            with self._renewing():
                 status = self._stub.RenewLease(request, timeout=_RENEW_S).status
         except SoftgripError:
             self._doubt()
@@ -107,12 +170,23 @@ class Lease:
                 self._acquire()
 
     def keep_renewed(self, done: threading.Event) -> None:
-        while not done.wait(self._request.duration_s / 4):
-            with contextlib.suppress(SoftgripError):  # the next grip or release restores it
-                self.renew()
+        """A grip or a release renews it too."""
+        duration_s = self._request.duration_s
+        while not done.wait(duration_s / 10):
+            if time.monotonic() > self._renewed_s + 0.4 * duration_s:
+                with contextlib.suppress(SoftgripError):  # the next grip or release restores it
+                    self.renew()
+
+    @contextlib.contextmanager
+    def _renewing(self) -> Iterator[None]:
+        """Around a call that renews the lease if it succeeds."""
+        began_s = time.monotonic()
+        with calling(self._peer):
+            yield
+        self._renewed_s = max(self._renewed_s, began_s)
 
     def _acquire(self) -> None:
-        with calling(self._peer):
+        with self._renewing():
             status = self._stub.AcquireLease(self._request, timeout=_ACQUIRE_S).status
         self._epoch, self._clock_offset_s, self._in_doubt = status.epoch, _offset_s(status), False
 

@@ -9,6 +9,8 @@ import math
 from softgrip.v1.command_pb2 import GripOrder, GripperProfile
 
 STIFFNESS_AT_N = 1.3
+MAX_STEP_MM = 0.6  # near the fruit; the next step waits for a fresh reading
+_NEAR_SDS, _NEAR_SHARE = 3, 0.06
 _STIFFEST = 2.0  # over the crop's reference, which is that of its softest sound fruit
 _OVERSHOOT_MM = 0.3
 
@@ -43,3 +45,14 @@ def highest_setting_n(gripper: GripperProfile, limit_n: float, stiffness_n_mm: f
     # Fingers with a sensor stop by width, step by step, and never run into their weakest setting.
     weakest_n = gripper.floor_n * (1 + gripper.tolerance)
     return max(setting_n, gripper.floor_n) if gripper.has_force_sensor and weakest_n <= limit_n else setting_n
+
+
+def near_mm(order: GripOrder, gripper: GripperProfile, limit_n: float, setting_n: float) -> float:
+    """The width from which the fingers close only in steps.
+
+    They may run in to just outside the measured size only if a stall on a larger fruit keeps the limit.
+    """
+    margin_mm = order.diameter_tolerance_mm
+    if order.diameter_sd_mm > 0 and setting_n <= safe_stall_n(gripper, limit_n, stiffest_n_mm(order)):
+        margin_mm = min(margin_mm, max(_NEAR_SDS * order.diameter_sd_mm, _NEAR_SHARE * order.diameter_mm))
+    return order.diameter_mm + margin_mm

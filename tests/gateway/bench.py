@@ -101,10 +101,10 @@ def outcome(reply):
 
 
 class Bench:
-    def __init__(self, path, profile="rg2-ft", ceiling_n=12, seed=0, **faults):
+    def __init__(self, path, profile="rg2-ft", ceiling_n=12, seed=0, rig=None, **faults):
         self.loop, self.path, self.ceiling_n = VirtualLoop(), path, ceiling_n
         self.spoil = lambda fruit: fruit
-        self.rig = FaultyRig(
+        self.rig = rig or FaultyRig(
             load_profile(profile),
             seed=seed,
             clock=self.loop.time,
@@ -117,7 +117,8 @@ class Bench:
     def start(self):
         async def build():
             self.journal = Journal(self.path)
-            return Gateway("r", self.rig, self.journal, ceiling_n=self.ceiling_n, observer=self.rig.observe)
+            observer = getattr(self.rig, "observe", None)
+            return Gateway("r", self.rig, self.journal, ceiling_n=self.ceiling_n, observer=observer)
 
         self.gateway = self.loop.run_until_complete(build())
         self.running = self.loop.create_task(self.gateway.run())
@@ -142,6 +143,11 @@ class Bench:
 
     def wait(self, seconds):
         self.loop.run_until_complete(asyncio.sleep(seconds))
+
+    def call(self, function, *arguments):
+        """Inside the loop, whose clock the physics rig reads."""
+        self.loop.call_soon(function, *arguments)
+        self.wait(0)
 
     def post(self, local=False, **fields):
         return self.loop.create_task(self.gateway.handle(pb.Command(**fields), local=local))

@@ -1,7 +1,9 @@
 import dataclasses
+import itertools
 
 import pytest
 
+from softgrip.grippers import GripperError, Move
 from softgrip.v1 import command_pb2 as pb
 from softgrip_gateway.control.squeeze import AHEAD_S, Forecast
 from softgrip_gateway.control.trace import MAX_SAMPLES
@@ -66,7 +68,7 @@ def test_a_rupture_and_a_drop_are_told_apart(make):
 
 
 @pytest.mark.parametrize("fault", ["frozen", "nan", "spike"])
-@pytest.mark.parametrize("after_s", [0.7, 1.3, 1.7])
+@pytest.mark.parametrize("after_s", [0.5, 0.9, 1.3])
 def test_a_bad_sensor_ends_the_squeeze(bench, fault, after_s):
     gripping = bench.post(pick_id="p", stamp=bench.stamp(), grip=order())
     bench.wait(after_s)
@@ -128,7 +130,7 @@ def test_a_fixed_width_hold_never_moves(bench):
 
 @pytest.mark.parametrize(
     ("low_n", "fell", "squeezes"),
-    [(4.0, False, False), (3.3, False, True), (4.0, True, True), (0.0, False, True)],
+    [(4.0, False, False), (3.2, False, True), (4.0, True, True), (0.0, False, True)],
 )
 def test_forecasts_bring_a_squeeze_forward_but_never_past_the_limit(bench, low_n, fell, squeezes):
     bench.spoil = lambda fruit: dataclasses.replace(fruit, terms=[])
@@ -158,3 +160,41 @@ def test_a_pick_from_before_a_change_of_gripper_can_be_released(bench):
     bench.restart()
     bench.wait(1)
     assert bench.send(local=True, release=SIGNAL).status.active_pick_id == ""
+
+
+@pytest.mark.parametrize("opens_mm", [101, 88])
+def test_fingers_whose_pads_stop_them_short_still_let_a_large_tomato_go(make, opens_mm):
+    bench = make(profile="rg2")
+    command = bench.rig.command
+    bench.rig.command = lambda move: command(Move(min(move.width_mm, opens_mm), move.setting_n))
+    assert outcome(bench.grip(crop="tomato", diameter_mm=75, diameter_tolerance_mm=15)) == "holding"
+    reply = bench.release()
+    assert (outcome(reply), reply.status.active_pick_id) == ("picked", "")
+
+
+@pytest.mark.parametrize("profile", ["rg2-ft", "rg2"])
+@pytest.mark.parametrize("every", [2, 7])
+def test_lost_reads_do_not_end_a_pick(make, profile, every):
+    bench = make(profile=profile)
+    read, reads = bench.rig.read, itertools.count()
+
+    async def lossy():
+        if next(reads) % every == 0:
+            raise GripperError("no answer")
+        return await read()
+
+    bench.rig.read = lossy
+    bench.grip()
+    bench.wait(1)
+    assert outcome(bench.release()) == "picked"
+
+
+@pytest.mark.parametrize("profile", ["rg2-ft", "rg2"])
+@pytest.mark.parametrize(
+    ("share", "expected"), [(0.85, "holding"), (1.15, "holding"), (1.45, "missed size_mismatch")]
+)
+def test_a_size_that_was_too_sure_of_itself_costs_only_time(make, profile, share, expected):
+    bench = make(profile=profile, overshoot_mm=0.3)
+    bench.spoil = scaled(diameter_mm=share)
+    assert outcome(bench.grip(diameter_sd_mm=0.2)) == expected
+    assert bench.rig.fruit.peak_force_n < 7.5

@@ -120,6 +120,9 @@ def test_a_lapsed_lease_may_open_but_not_grip():
         "diameter_tolerance_mm",
         "max_squeeze_mm",
         "hold_s",
+        "diameter_sd_mm",
+        "friction",
+        "opening_mm",
     ],
 )
 def test_an_impossible_number_never_passes(field, bad):
@@ -157,6 +160,23 @@ def test_closing_speed_and_depth(profile, from_mm, to_mm, stalled, reason):
         )
         == reason
     )
+
+
+@pytest.mark.parametrize(
+    ("sd_mm", "limit_n", "to_mm", "reason"),
+    [
+        (0.5, 7.5, 17.9, None),
+        (0.5, 7.5, 17.8, "over_limit"),
+        (0.01, 7.5, 17.4, "over_limit"),  # no size is that sure
+        (9, 7.5, 19.8, None),
+        (0.5, 4, 19.7, "over_limit"),  # a stall on a larger fruit could pass this limit
+    ],
+)
+def test_the_fingers_run_in_only_to_three_deviations_and_only_if_a_stall_is_safe(
+    sd_mm, limit_n, to_mm, reason
+):
+    wanted, reading = order(diameter_sd_mm=sd_mm), Reading(0, 30, (), False, False)
+    assert name(leased().check_move(wanted, limit_n, Move(to_mm, 3), reading)) == reason
 
 
 def test_a_stopped_gripper_may_only_open():

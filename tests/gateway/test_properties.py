@@ -149,7 +149,9 @@ class AnyHistory(RuleBasedStateMachine):
         if hasattr(self, "bench"):
             self.bench.rig.fault = None
             active = self.bench.send(local=True, release=pb.Signal()).status.active_pick_id
-            reported = {each: state_name(self.bench.journal.find(each).result.state) for each in self.truths}
+            reported = {
+                each: state_name(self.bench.journal.find(each).pick.result.state) for each in self.truths
+            }
             self.bench.close()
             self.folder.cleanup()
             assert active == ""

@@ -8,6 +8,7 @@ import pytest
 
 from softgrip.errors import RefusedError, UnavailableError
 from softgrip.outcomes import is_final, reason_name, state_name
+from softgrip.v1.command_pb2 import HOLD_EVENT_KIND_DETACHED
 from softgrip.v1.common_pb2 import REASON_LEASE_HELD, REASON_PLAN_USED
 from tests.placements.field import Robot
 from tests.support import succeeds, wait_for
@@ -153,3 +154,25 @@ def test_a_restored_database_gets_back_what_the_robot_holds(cluster, robot):
     run(step.format(name) for name in ("journals", "picks") for step in steps)
     wait_for(lambda: cluster.stored(pick) == released)
     assert "sending them again" in robot.daemon.log.read_text()
+
+
+def test_the_program_prepares_reports_its_wrist_and_hears_the_stem_break(robot):
+    pick = robot.plan()
+    with robot.client.lease() as lease:
+        with lease.preparing(pick):
+            pass
+        lease.grip(pick)
+        assert list(lease.events(pick, wait_s=0.1)) == []
+        with lease.wrist(pick) as report:
+            for pull_n in [0] * 10 + [n / 20 for n in range(30)] + [0] * 30:
+                report([1, pull_n - 3, 0])
+                time.sleep(0.005)
+            event = next(lease.events(pick))
+        released = lease.release(pick)
+        assert list(lease.events(pick)) == list(released.result.events)
+    assert (event.kind, event.stop_pulling, released.result.detached) == (
+        HOLD_EVENT_KIND_DETACHED,
+        True,
+        True,
+    )
+    assert released.result.peak_pull_n == pytest.approx(1.45, abs=0.1)

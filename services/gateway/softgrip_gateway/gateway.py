@@ -8,7 +8,7 @@ import grpc
 from softgrip.grippers import Gripper, GripperError
 from softgrip.loops import run_together
 from softgrip.names import is_name
-from softgrip.outcomes import PLAN_EXPIRED, Refusal
+from softgrip.outcomes import PLAN_EXPIRED, Refusal, is_final
 from softgrip.v1 import command_pb2 as pb
 from softgrip.v1 import common_pb2 as why
 from softgrip.v1.picker_pb2 import Pick
@@ -17,8 +17,9 @@ from softgrip_gateway.hold import Hold
 from softgrip_gateway.journal import MAX_UNSENT, Journal
 from softgrip_gateway.permit import Permit
 from softgrip_gateway.picks import Observer, Picks
+from softgrip_gateway.reading import read
 
-_CHECK_S = 0.5
+_CHECK_S, _EVENTS_S = 0.5, 1.0
 _NO_WORD = Refusal(why.REASON_NO_LEASE, "holding a fruit, with no word from the robot's program")
 _PLAN_USED = Refusal(why.REASON_PLAN_USED, "a plan is gripped once; plan again")
 _NO_PERMIT = Refusal(why.REASON_NO_PERMIT, "the robot has been out of contact with its fleet for too long")
@@ -73,6 +74,16 @@ class Gateway:
                 return await self._release(command, local)
             case "grip" if not local and is_name(command.pick_id):
                 return await self._grip(command)
+            case "prepare" if not local:
+                refusal = self._obstacle(command.stamp, command.prepare) or await self._picks.prepare(
+                    command.prepare
+                )
+            case "events_after":
+                return await self._events(command.pick_id, command.events_after)
+            case "wrist" if not local:
+                refusal = guard.renew(command.stamp, now_s) or self._picks.feel_wrist(
+                    command.pick_id, command.wrist
+                )
             case "acquire_s" if not local:
                 refusal = guard.acquire(command.acquire_s, now_s)
                 self._save_latch()
@@ -103,7 +114,7 @@ class Gateway:
 
     async def check_gripper(self) -> None:
         try:
-            await self._gripper.read()
+            await read(self._gripper)
             self._gripper_fault = ""
         except GripperError as error:
             self._gripper_fault = str(error)
@@ -115,7 +126,7 @@ class Gateway:
     async def _keep_checked(self) -> None:
         while True:
             await asyncio.sleep(_CHECK_S)
-            if self._gripper_fault or not self._hold:  # a hold reads it anyway
+            if self._gripper_fault or not self._picks.reading:
                 await self.check_gripper()
             if self._hold and self._now_s() >= self._guard.lease_expires_s:
                 self._hold.raise_alarm(_NO_WORD)
@@ -140,14 +151,26 @@ class Gateway:
         return self._reply(refusal, await self._picks.first_result(command.pick_id))
 
     def _objection(self, command: pb.Command) -> Refusal | None:
+        return self._obstacle(command.stamp, command.grip) if command.plan_left_s >= 0 else PLAN_EXPIRED
+
+    def _obstacle(self, stamp: pb.Stamp, order: pb.GripOrder) -> Refusal | None:
         return (
-            (None if command.plan_left_s >= 0 else PLAN_EXPIRED)
-            or self._guard.admit(command.stamp, self._now_s())
-            or self._guard.check_order(command.grip)
+            self._guard.admit(stamp, self._now_s())
+            or self._guard.check_order(order)
             or (_NO_PERMIT if self._permit and not self._permit.left_s else None)
             or self._journal_fault()
             or self._picks.busy
         )
+
+    async def _events(self, pick_id: str, seen: int) -> pb.Reply:
+        if hold := self._picks.holding(pick_id):
+            await hold.news(seen, _EVENTS_S)
+        if not (entry := self._picks.find(pick_id)):
+            return self._find(pick_id)
+        reply, result = self._reply(), entry.pick.result
+        reply.events.extend(result.events[seen:])
+        reply.watching = not is_final(result.state)
+        return reply
 
     async def _release(self, command: pb.Command, local: bool) -> pb.Reply:
         pick_id = command.pick_id or (self._hold.command.pick_id if local and self._hold else "")

@@ -7,14 +7,13 @@ import math
 from dataclasses import dataclass
 
 from softgrip.grippers import Move, Reading
-from softgrip.limits import highest_setting_n, stiffest_n_mm
+from softgrip.limits import MAX_STEP_MM, highest_setting_n, near_mm, stiffest_n_mm
 from softgrip.outcomes import Refusal
 from softgrip.v1 import common_pb2 as why
 from softgrip.v1.command_pb2 import GripOrder, GripperProfile, Stamp
 
 MAX_AHEAD_S = 60.0
 MIN_LEASE_S = 0.5
-MAX_STEP_MM = 0.6  # near the fruit; the next step waits for a fresh reading
 _SLACK = 1e-6  # for rounding in the sums that the picker and the controller also do
 
 
@@ -60,6 +59,7 @@ class Guard:
             detail = f"sequence {stamp.sequence} is not after {self.sequence}"
             return Refusal(why.REASON_OUT_OF_ORDER, detail)
         self.sequence = stamp.sequence
+        self.lease_expires_s = max(self.lease_expires_s, now_s + self.lease_s)  # it counts as a renewal
         return None
 
     def stop(self) -> None:
@@ -81,6 +81,7 @@ class Guard:
             and 0 < order.diameter_tolerance_mm <= order.diameter_mm / 2 < math.inf
             and 0 < order.max_squeeze_mm <= order.diameter_mm / 3
             and 0 <= order.hold_s + order.stiffness_n_mm < math.inf
+            and all(0 <= each < math.inf for each in (order.diameter_sd_mm, order.friction, order.opening_mm))
         ):
             return Refusal(why.REASON_MALFORMED, "the order's forces or sizes are impossible")
         if not profile.calibrated:
@@ -91,8 +92,9 @@ class Guard:
 
     def check_move(self, order: GripOrder, limit_n: float, move: Move, reading: Reading) -> Refusal | None:
         """`limit_n` is the limit in force now. It can only lower the order's."""
-        widest_mm = order.diameter_mm + order.diameter_tolerance_mm
-        narrowest_mm = order.diameter_mm - order.diameter_tolerance_mm - order.max_squeeze_mm
+        limit_n = min(limit_n, order.window.limit_n, self.ceiling_n)
+        squeeze_mm = order.max_squeeze_mm + self.profile.pads_mm_n * order.window.limit_n
+        narrowest_mm = order.diameter_mm - order.diameter_tolerance_mm - squeeze_mm
         if not 0 <= move.width_mm <= self.profile.stroke_mm:
             return Refusal(why.REASON_MALFORMED, "the move is outside the stroke")
         if move.width_mm >= reading.width_mm:
@@ -105,7 +107,8 @@ class Guard:
         else:
             # Fingers without a sensor hold by pushing on, once their setting has stalled them.
             pushing = reading.stalled and not self.profile.has_force_sensor
-            step_mm = min(reading.width_mm, widest_mm) - move.width_mm
+            from_mm = near_mm(order, self.profile, limit_n, max(move.setting_n, self.profile.floor_n))
+            step_mm = min(reading.width_mm, from_mm) - move.width_mm
             if not pushing and not step_mm <= MAX_STEP_MM + _SLACK:
                 return Refusal(why.REASON_OVER_LIMIT, "the move closes too fast")
         return self._check_setting(order, limit_n, move.setting_n)

@@ -10,16 +10,17 @@ import grpc
 
 from softgrip.grippers import Gripper, GripperError, Move
 from softgrip.loops import cancel_until_done
-from softgrip.outcomes import Refusal
+from softgrip.outcomes import Refusal, is_final
 from softgrip.v1 import common_pb2 as why
-from softgrip.v1.command_pb2 import PICK_STATE_GRIPPING, PICK_STATE_HOLDING, Command, PickResult
+from softgrip.v1.command_pb2 import PICK_STATE_GRIPPING, PICK_STATE_HOLDING, Command, PickResult, WristForces
 from softgrip_gateway.control.controller import Controller
 from softgrip_gateway.forecasts import Forecasts
 from softgrip_gateway.guard import Guard
+from softgrip_gateway.preparation import Preparation
+from softgrip_gateway.reading import TICK_S, read
 
 log = logging.getLogger(__name__)
 
-TICK_S = 0.02
 _CHECKPOINT_S = 2.0
 _BLIND_OPENING_MM, _BLIND_OPENING_S = 15.0, 4.0
 
@@ -27,10 +28,19 @@ _BLIND_OPENING_MM, _BLIND_OPENING_S = 15.0, 4.0
 class Hold:
     """One pick, from its Grip command until the fingers are clear again. The gateway sees only this."""
 
-    def __init__(self, command: Command, gripper: Gripper, guard: Guard, changed: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        command: Command,
+        gripper: Gripper,
+        guard: Guard,
+        changed: Callable[[], None],
+        preparation: Preparation,
+    ) -> None:
         """`changed` is called whenever the pick has come a step further, and now and then in a hold."""
         self.command, self._gripper, self._guard, self._changed = command, gripper, guard, changed
-        self.controller = Controller(command.grip, gripper.profile)
+        self._preparation, tared = preparation, preparation.take()
+        self.controller = Controller(command.grip, gripper.profile, tared, preparation.axes)
+        self._closes_first = tared is not None
         self.result = self.controller.result
         self._ticking, self._ticked = asyncio.Lock(), asyncio.Event()
         self._reported: object = None
@@ -75,7 +85,7 @@ class Hold:
     async def run(self, relaxation: grpc.aio.Channel | None) -> None:
         """Cancelling leaves the fingers where they are."""
         controller, clock = self.controller, asyncio.get_running_loop().time
-        sensed = self._gripper.profile.has_force_sensor
+        sensed = controller.grasp.uses_forecasts
         forecasts = Forecasts(relaxation, controller, self.command.pick_id) if relaxation and sensed else None
         streaming = asyncio.create_task(forecasts.run()) if forecasts else None
         try:
@@ -85,6 +95,8 @@ class Hold:
                 if forecasts and controller.sample:
                     forecasts.add(*controller.sample)
                 await asyncio.sleep(tick_ends_s - clock())
+            # A grip that failed leaves none, in case they were to blame.
+            self._preparation.axes = controller.fingers.sensor.axes
         finally:
             if streaming:
                 cancel_until_done(streaming)
@@ -110,21 +122,34 @@ class Hold:
         while self.result.state == PICK_STATE_GRIPPING or self.controller.releasing:
             await self._ticked.wait()
 
+    async def news(self, seen: int, wait_s: float) -> None:
+        """Wait for more than `seen` events, or for the end of the hold."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(wait_s):
+                while len(self.result.events) <= seen and not is_final(self.result.state):
+                    await self._ticked.wait()
+
+    def feel_wrist(self, forces: WristForces) -> None:
+        if self.controller.grasp.holding and not self.controller.letting_go:
+            self.controller.grasp.stem.feel_wrist((each.time_s, each.force_n) for each in forces.samples)
+
     async def _step(self) -> None:
-        controller, reading = self.controller, await self._gripper.read()
+        controller, reading = self.controller, await read(self._gripper)
         if (move := controller.step(reading)) is None:
             return
         if veto := self._guard.check_move(self.command.grip, controller.grasp.limit_n, move, reading):
             log.error("pick %s: the guard vetoed %s: %s", self.command.pick_id, move, veto.detail)
             controller.abandon(veto)
             return
-        if controller.letting_go:  # or after a crash the open fingers would look like a drop
+        # Or after a crash the open fingers would look like a drop, and the closed ones have no pick.
+        if controller.letting_go or (self._closes_first and not self._reported):
             self._report()
         await self._gripper.move(move)
 
     def _report(self) -> None:
         controller, result, time_s = self.controller, self.result, self.controller.fingers.time_s
-        progress = result.state, len(result.alarms), controller.letting_go, controller.opened
+        news = len(result.alarms), len(result.events), result.HasField("peak_pull_n")
+        progress = result.state, news, controller.letting_go, controller.opened
         due = result.state == PICK_STATE_HOLDING and time_s > self._reported_s + _CHECKPOINT_S
         if due or progress != self._reported:
             self._reported, self._reported_s = progress, time_s
@@ -134,7 +159,7 @@ class Hold:
 async def open_fingers(gripper: Gripper) -> None:
     """Let go of whatever they may hold, when no pick says what that is."""
     clock, profile = asyncio.get_running_loop().time, gripper.profile
-    reading, ends_s, sent_s = await gripper.read(), clock() + _BLIND_OPENING_S, -1.0
+    reading, ends_s, sent_s = await read(gripper), clock() + _BLIND_OPENING_S, -1.0
     goal_mm = min(reading.width_mm + _BLIND_OPENING_MM, profile.stroke_mm)
     from_mm = reading.width_mm
     while reading.busy or reading.width_mm < goal_mm - 1:
@@ -146,4 +171,4 @@ async def open_fingers(gripper: Gripper) -> None:
             await gripper.move(Move(goal_mm, profile.floor_n))
             sent_s = clock()
         await asyncio.sleep(TICK_S)
-        reading = await gripper.read()
+        reading = await read(gripper)

@@ -7,14 +7,17 @@ from collections.abc import Callable
 
 import grpc
 
+from softgrip.errors import InputError
 from softgrip.grippers import Gripper, GripperError
 from softgrip.outcomes import Refusal, is_final, state_name
 from softgrip.v1 import command_pb2 as pb
 from softgrip.v1 import common_pb2 as why
 from softgrip.v1.picker_pb2 import Pick
+from softgrip.wrist import require_wrist_forces
 from softgrip_gateway.guard import Guard
 from softgrip_gateway.hold import Hold, open_fingers
 from softgrip_gateway.journal import Entry, Journal
+from softgrip_gateway.preparation import Preparation
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +36,7 @@ class Picks:
         self.hold: Hold | None = None
         self._holds: asyncio.Queue[Hold] = asyncio.Queue()
         self._opening = asyncio.Lock()
+        self._preparation = Preparation(gripper, guard)
         if (entry := journal.unreleased()) and entry.checkpoint:
             self._begin(entry).resume(entry.pick.result, entry.checkpoint)
 
@@ -41,6 +45,11 @@ class Picks:
         if self.hold:
             return Refusal(why.REASON_BUSY, f"release {self.hold.command.pick_id} first")
         return Refusal(why.REASON_BUSY, "the fingers are opening") if self._opening.locked() else None
+
+    @property
+    def reading(self) -> bool:
+        """Whether the gripper is being read anyway."""
+        return self.hold is not None or self._preparation.running
 
     async def run(self, relaxation: grpc.aio.Channel | None) -> None:
         """Run each pick's hold loop in turn, until cancelled."""
@@ -58,10 +67,23 @@ class Picks:
         entry = self._journal.find(pick_id)
         return None if entry and entry.pick.result.state == pb.PICK_STATE_PLANNED else entry
 
+    async def prepare(self, order: pb.GripOrder) -> Refusal | None:
+        return await self._preparation.run(order)
+
+    def feel_wrist(self, pick_id: str, forces: pb.WristForces) -> Refusal | None:
+        """Readings that come too late for their pick are dropped."""
+        try:
+            require_wrist_forces(forces)
+        except InputError as error:
+            return Refusal(why.REASON_MALFORMED, str(error))
+        if hold := self.holding(pick_id):
+            hold.feel_wrist(forces)
+        return None
+
     async def grip(self, pick: Pick, stamp: pb.Stamp) -> None:
         if self._observer:
             self._observer(pick.order, pb.PICK_STATE_GRIPPING)
-        # The first move only makes room, so it need not wait for the disk. A crash before the
+        # A first move that only makes room need not wait for the disk. A crash before the
         # pick is written there voids the lease, and with it any repeat of this command.
         await self._begin(Entry(pick, stamp)).tick()
 
@@ -92,6 +114,7 @@ class Picks:
 
     async def open(self) -> Refusal | None:
         """With no pick known, let go of whatever the fingers may hold."""
+        self._preparation.take()
         try:
             async with self._opening:
                 if not self.hold:
@@ -102,7 +125,10 @@ class Picks:
 
     def _begin(self, entry: Entry) -> Hold:
         command = pb.Command(pick_id=entry.pick.pick_id, grip=entry.pick.order)
-        self._entry, self.hold = entry, Hold(command, self._gripper, self._guard, self._record)
+        self._entry, self.hold = (
+            entry,
+            Hold(command, self._gripper, self._guard, self._record, self._preparation),
+        )
         self._recorded_state = entry.pick.result.state
         self._holds.put_nowait(self.hold)
         return self.hold

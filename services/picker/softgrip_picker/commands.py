@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 
 from softgrip.auth.access import require_own
@@ -16,7 +17,7 @@ from softgrip_picker.placement import Plans, Robots
 
 log = logging.getLogger(__name__)
 
-_FIND_S, _QUICK_S = 1.0, 2.0
+_FIND_S, _QUICK_S, _EVENTS_S = 1.0, 2.0, 3.0
 _MOTION_S = 25.0  # longer than the gateway allows a grip to take
 _NOT_IN_JOURNAL = (why.REASON_UNKNOWN_PICK, why.REASON_JOURNAL_FAULT)
 
@@ -32,6 +33,27 @@ class Commands:
         reply = await self._link.send(robot_id, command, _QUICK_S)
         await self._robots.heard(robot_id)
         return raise_if_refused(reply).status
+
+    async def prepare(self, pick_id: str, stamp: pb.Stamp) -> None:
+        """A fruit that was refused needs nothing."""
+        pick = await self._plan(pick_id)
+        if pick.result.state != pb.PICK_STATE_REFUSED:
+            await self._robots.deliver_stop(pick.robot_id)
+            command = pb.Command(pick_id=pick_id, stamp=stamp, prepare=pick.order)
+            raise_if_refused(await self._link.send(pick.robot_id, command, _MOTION_S))
+
+    async def events(self, robot_id: str, pick_id: str) -> AsyncIterator[pb.HoldEvent]:
+        """The gateway holds each question until it has news, so none waits for a poll."""
+        seen, watching = 0, True
+        while watching:
+            command = pb.Command(pick_id=pick_id, events_after=seen)
+            reply = raise_if_refused(await self._link.send(robot_id, command, _EVENTS_S))
+            seen, watching = seen + len(reply.events), reply.watching
+            for event in reply.events:
+                yield event
+
+    async def report_wrist(self, robot_id: str, command: pb.Command) -> None:
+        raise_if_refused(await self._link.send(robot_id, command, _QUICK_S))
 
     async def grip(self, pick_id: str, stamp: pb.Stamp) -> Pick:
         """A refused grip is a result."""

@@ -1,7 +1,9 @@
 """The picker's gRPC face. It keeps nothing between calls, so any replica serves any call."""
 
 import asyncio
+import contextlib
 import uuid
+from typing import Any
 
 import grpc
 
@@ -12,6 +14,7 @@ from softgrip.names import require_name
 from softgrip.v1 import picker_pb2 as pb
 from softgrip.v1 import picker_pb2_grpc
 from softgrip.v1.command_pb2 import Command, Signal
+from softgrip.wrist import require_wrist_forces
 from softgrip_picker.commands import Commands, log_pick
 from softgrip_picker.placement import Plans, Robots
 from softgrip_picker.planner import Planner
@@ -40,6 +43,24 @@ class PickerServicer(picker_pb2_grpc.PickerServiceServicer):
         for pick in picks:
             log_pick(pick)
         return pb.PlanResponse(picks=picks)
+
+    async def Prepare(self, request: pb.PrepareRequest, context: object) -> pb.PrepareResponse:
+        await self._commands.prepare(request.pick_id, request.stamp)
+        return pb.PrepareResponse()
+
+    async def WatchHold(self, request: pb.WatchHoldRequest, context: Any) -> None:  # type: ignore[override]
+        wait_s = require_between("wait_s", request.wait_s, 0, 3600) if request.HasField("wait_s") else 60.0
+        events = self._commands.events(_own(request.robot_id), require_name("pick_id", request.pick_id))
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(wait_s):
+                async for event in events:
+                    await context.write(pb.WatchHoldResponse(event=event))
+
+    async def ReportWrist(self, request: pb.ReportWristRequest, context: object) -> pb.ReportWristResponse:
+        pick_id = require_name("pick_id", request.pick_id)
+        command = Command(pick_id=pick_id, stamp=request.stamp, wrist=require_wrist_forces(request.forces))
+        await self._commands.report_wrist(_own(request.robot_id), command)
+        return pb.ReportWristResponse()
 
     async def Grip(self, request: pb.GripRequest, context: object) -> pb.GripResponse:
         if not (request.stamp.epoch and request.stamp.sequence):

@@ -14,7 +14,10 @@ _ANYONE = _ROBOT | _OPERATOR | _TRAINER
 ROLES: dict[str, set[str]] = {
     # Only a robot's own program moves its gripper. An operator can stop it, and clear a stop.
     "PickerService/Plan": _ROBOT,
+    "PickerService/Prepare": _ROBOT,
     "PickerService/Grip": _ROBOT,
+    "PickerService/ReportWrist": _ROBOT,
+    "PickerService/WatchHold": _ROBOT | _OPERATOR,
     "PickerService/Release": _ROBOT,
     "PickerService/AcquireLease": _ROBOT,
     "PickerService/RenewLease": _ROBOT,

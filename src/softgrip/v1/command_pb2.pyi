@@ -176,6 +176,9 @@ class Command(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     STORED_FIELD_NUMBER: _builtins.int
     FIND_FIELD_NUMBER: _builtins.int
+    PREPARE_FIELD_NUMBER: _builtins.int
+    EVENTS_AFTER_FIELD_NUMBER: _builtins.int
+    WRIST_FIELD_NUMBER: _builtins.int
     PLAN_FIELD_NUMBER: _builtins.int
     PLAN_LEFT_S_FIELD_NUMBER: _builtins.int
     STOP_KEY_FIELD_NUMBER: _builtins.int
@@ -183,11 +186,13 @@ class Command(_message.Message):
     command_id: _builtins.str
     """Pairs the reply with the command; set by the link."""
     pick_id: _builtins.str
-    """For grip, release and find."""
+    """For grip, release, find, events_after and wrist."""
     reset_stop_id: _builtins.int
     """Clear the latch, if this is still the number of the latest stop."""
     acquire_s: _builtins.float
     """Take the lease, to last this long after each renewal."""
+    events_after: _builtins.int
+    """Answer once the pick has more events than this or is over, or else after a second. Needs no lease."""
     plan: _builtins.bytes
     """For grip and release: the serialised `Pick`, so that the journal's record is whole by itself."""
     plan_left_s: _builtins.float
@@ -198,7 +203,7 @@ class Command(_message.Message):
     """Where the sender serves gRPC. A gateway that was told of no picker uploads there."""
     @_builtins.property
     def stamp(self) -> Global___Stamp:
-        """For grip, release, renew and surrender."""
+        """For prepare, grip, release, wrist, renew and surrender."""
 
     @_builtins.property
     def grip(self) -> Global___GripOrder:
@@ -233,6 +238,14 @@ class Command(_message.Message):
     def find(self) -> Global___Signal:
         """Report the journal's result for a pick."""
 
+    @_builtins.property
+    def prepare(self) -> Global___GripOrder:
+        """Open for this fruit and tare, while the arm is still on its way. Answered once that is done."""
+
+    @_builtins.property
+    def wrist(self) -> Global___WristForces:
+        """What the robot's wrist has felt since the last such command. Stamped like a renewal."""
+
     def __init__(
         self,
         *,
@@ -249,18 +262,21 @@ class Command(_message.Message):
         status: Global___Signal | None = ...,
         stored: Global___Events | None = ...,
         find: Global___Signal | None = ...,
+        prepare: Global___GripOrder | None = ...,
+        events_after: _builtins.int = ...,
+        wrist: Global___WristForces | None = ...,
         plan: _builtins.bytes = ...,
         plan_left_s: _builtins.float | None = ...,
         stop_key: _builtins.str = ...,
         picker_address: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_plan_left_s", b"_plan_left_s", "acquire_s", b"acquire_s", "action", b"action", "find", b"find", "grip", b"grip", "plan_left_s", b"plan_left_s", "release", b"release", "renew", b"renew", "reset_stop_id", b"reset_stop_id", "stamp", b"stamp", "status", b"status", "stop", b"stop", "stored", b"stored", "surrender", b"surrender"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_plan_left_s", b"_plan_left_s", "acquire_s", b"acquire_s", "action", b"action", "events_after", b"events_after", "find", b"find", "grip", b"grip", "plan_left_s", b"plan_left_s", "prepare", b"prepare", "release", b"release", "renew", b"renew", "reset_stop_id", b"reset_stop_id", "stamp", b"stamp", "status", b"status", "stop", b"stop", "stored", b"stored", "surrender", b"surrender", "wrist", b"wrist"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_plan_left_s", b"_plan_left_s", "acquire_s", b"acquire_s", "action", b"action", "command_id", b"command_id", "find", b"find", "grip", b"grip", "pick_id", b"pick_id", "picker_address", b"picker_address", "plan", b"plan", "plan_left_s", b"plan_left_s", "release", b"release", "renew", b"renew", "reset_stop_id", b"reset_stop_id", "stamp", b"stamp", "status", b"status", "stop", b"stop", "stop_key", b"stop_key", "stored", b"stored", "surrender", b"surrender"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_plan_left_s", b"_plan_left_s", "acquire_s", b"acquire_s", "action", b"action", "command_id", b"command_id", "events_after", b"events_after", "find", b"find", "grip", b"grip", "pick_id", b"pick_id", "picker_address", b"picker_address", "plan", b"plan", "plan_left_s", b"plan_left_s", "prepare", b"prepare", "release", b"release", "renew", b"renew", "reset_stop_id", b"reset_stop_id", "stamp", b"stamp", "status", b"status", "stop", b"stop", "stop_key", b"stop_key", "stored", b"stored", "surrender", b"surrender", "wrist", b"wrist"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__plan_left_s: _TypeAlias = _typing.Literal["plan_left_s"]  # noqa: Y015
     _WhichOneofArgType__plan_left_s: _TypeAlias = _typing.Literal["_plan_left_s", b"_plan_left_s"]  # noqa: Y015
-    _WhichOneofReturnType_action: _TypeAlias = _typing.Literal["grip", "release", "stop", "reset_stop_id", "acquire_s", "renew", "surrender", "status", "stored", "find"]  # noqa: Y015
+    _WhichOneofReturnType_action: _TypeAlias = _typing.Literal["grip", "release", "stop", "reset_stop_id", "acquire_s", "renew", "surrender", "status", "stored", "find", "prepare", "events_after", "wrist"]  # noqa: Y015
     _WhichOneofArgType_action: _TypeAlias = _typing.Literal["action", b"action"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__plan_left_s) -> _WhichOneofReturnType__plan_left_s | None: ...
@@ -294,6 +310,58 @@ class Events(_message.Message):
 Global___Events: _TypeAlias = Events  # noqa: Y015
 
 @_typing.final
+class WristForces(_message.Message):
+    """Readings of a force sensor in the robot's wrist."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SAMPLES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def samples(self) -> _containers.RepeatedCompositeFieldContainer[Global___WristForce]:
+        """Oldest first; 1,000 at most."""
+
+    def __init__(
+        self,
+        *,
+        samples: _abc.Iterable[Global___WristForce] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["samples", b"samples"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WristForces: _TypeAlias = WristForces  # noqa: Y015
+
+@_typing.final
+class WristForce(_message.Message):
+    """One such reading."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TIME_S_FIELD_NUMBER: _builtins.int
+    FORCE_N_FIELD_NUMBER: _builtins.int
+    time_s: _builtins.float
+    """In any steady clock of the robot's."""
+    @_builtins.property
+    def force_n(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """One to three axes. They need no zeroing: the first five readings of a hold are taken as no pull."""
+
+    def __init__(
+        self,
+        *,
+        time_s: _builtins.float = ...,
+        force_n: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["force_n", b"force_n", "time_s", b"time_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WristForce: _TypeAlias = WristForce  # noqa: Y015
+
+@_typing.final
 class Signal(_message.Message):
     """An action that has no arguments."""
 
@@ -322,7 +390,7 @@ class Stamp(_message.Message):
     epoch: _builtins.int
     """From the lease."""
     sequence: _builtins.int
-    """Rises with each grip and release, from 1. A retry keeps its number."""
+    """Rises with each prepare, grip and release, from 1. A retry keeps its number."""
     deadline_s: _builtins.float
     """In the gateway's clock, at most 60 s ahead."""
     def __init__(
@@ -410,7 +478,7 @@ class GripOrder(_message.Message):
     firm: _builtins.bool
     """The target is meant as given. Otherwise forecasts refine it, inside the window."""
     diameter_sd_mm: _builtins.float
-    """One standard deviation of the diameter."""
+    """One standard deviation of the diameter. With it, the fingers close at once to three of them out."""
     friction: _builtins.float
     """Between skin and pad; it says how hard a pull must be squeezed. Zero means 0.3."""
     opening_mm: _builtins.float
@@ -518,6 +586,8 @@ class Reply(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
     PLAN_FIELD_NUMBER: _builtins.int
+    EVENTS_FIELD_NUMBER: _builtins.int
+    WATCHING_FIELD_NUMBER: _builtins.int
     command_id: _builtins.str
     """The command's."""
     refusal: _common_pb2.Reason.ValueType
@@ -526,6 +596,8 @@ class Reply(_message.Message):
     """The refusal, in a sentence."""
     plan: _builtins.bytes
     """For release: the serialised `Pick` without its result."""
+    watching: _builtins.bool
+    """For events_after: whether more may come."""
     @_builtins.property
     def status(self) -> Global___GatewayStatus:
         """After the command."""
@@ -533,6 +605,10 @@ class Reply(_message.Message):
     @_builtins.property
     def result(self) -> Global___PickResult:
         """For grip, release and find."""
+
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___HoldEvent]:
+        """For events_after: the pick's later events."""
 
     def __init__(
         self,
@@ -543,10 +619,12 @@ class Reply(_message.Message):
         status: Global___GatewayStatus | None = ...,
         result: Global___PickResult | None = ...,
         plan: _builtins.bytes = ...,
+        events: _abc.Iterable[Global___HoldEvent] | None = ...,
+        watching: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result", "status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["command_id", b"command_id", "detail", b"detail", "plan", b"plan", "refusal", b"refusal", "result", b"result", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command_id", b"command_id", "detail", b"detail", "events", b"events", "plan", b"plan", "refusal", b"refusal", "result", b"result", "status", b"status", "watching", b"watching"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -42,6 +42,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """The gripper does not open far enough."""
     REASON_NOT_CALIBRATED: _Reason.ValueType  # 9
     """The gripper is set in percent, and nothing says what that is in newtons."""
+    REASON_CROWDED: _Reason.ValueType  # 10
+    """No approach lets the fingers clear what is around the fruit."""
     REASON_PLAN_EXPIRED: _Reason.ValueType  # 20
     """The plan is too old; the fruit may have moved."""
     REASON_PLAN_USED: _Reason.ValueType  # 21
@@ -113,6 +115,8 @@ REASON_TOO_WIDE: Reason.ValueType  # 8
 """The gripper does not open far enough."""
 REASON_NOT_CALIBRATED: Reason.ValueType  # 9
 """The gripper is set in percent, and nothing says what that is in newtons."""
+REASON_CROWDED: Reason.ValueType  # 10
+"""No approach lets the fingers clear what is around the fruit."""
 REASON_PLAN_EXPIRED: Reason.ValueType  # 20
 """The plan is too old; the fruit may have moved."""
 REASON_PLAN_USED: Reason.ValueType  # 21

@@ -350,6 +350,162 @@ class GripResponse(_message.Message):
 Global___GripResponse: _TypeAlias = GripResponse  # noqa: Y015
 
 @_typing.final
+class PrepareRequest(_message.Message):
+    """A fruit to open the fingers for."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PICK_ID_FIELD_NUMBER: _builtins.int
+    STAMP_FIELD_NUMBER: _builtins.int
+    pick_id: _builtins.str
+    """From Plan."""
+    @_builtins.property
+    def stamp(self) -> _command_pb2.Stamp:
+        """From the lease."""
+
+    def __init__(
+        self,
+        *,
+        pick_id: _builtins.str = ...,
+        stamp: _command_pb2.Stamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["stamp", b"stamp"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pick_id", b"pick_id", "stamp", b"stamp"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PrepareRequest: _TypeAlias = PrepareRequest  # noqa: Y015
+
+@_typing.final
+class PrepareResponse(_message.Message):
+    """The fingers are open, and tared."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PrepareResponse: _TypeAlias = PrepareResponse  # noqa: Y015
+
+@_typing.final
+class WatchHoldRequest(_message.Message):
+    """A hold to follow."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROBOT_ID_FIELD_NUMBER: _builtins.int
+    PICK_ID_FIELD_NUMBER: _builtins.int
+    WAIT_S_FIELD_NUMBER: _builtins.int
+    robot_id: _builtins.str
+    """Whose."""
+    pick_id: _builtins.str
+    """From Plan."""
+    wait_s: _builtins.float
+    """Default: 60; at most 3,600."""
+    def __init__(
+        self,
+        *,
+        robot_id: _builtins.str = ...,
+        pick_id: _builtins.str = ...,
+        wait_s: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_wait_s", b"_wait_s", "wait_s", b"wait_s"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_wait_s", b"_wait_s", "pick_id", b"pick_id", "robot_id", b"robot_id", "wait_s", b"wait_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__wait_s: _TypeAlias = _typing.Literal["wait_s"]  # noqa: Y015
+    _WhichOneofArgType__wait_s: _TypeAlias = _typing.Literal["_wait_s", b"_wait_s"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__wait_s) -> _WhichOneofReturnType__wait_s | None: ...
+
+Global___WatchHoldRequest: _TypeAlias = WatchHoldRequest  # noqa: Y015
+
+@_typing.final
+class WatchHoldResponse(_message.Message):
+    """News of the hold."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def event(self) -> _command_pb2.HoldEvent:
+        """What happened."""
+
+    def __init__(
+        self,
+        *,
+        event: _command_pb2.HoldEvent | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchHoldResponse: _TypeAlias = WatchHoldResponse  # noqa: Y015
+
+@_typing.final
+class ReportWristRequest(_message.Message):
+    """The latest readings of a wrist."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROBOT_ID_FIELD_NUMBER: _builtins.int
+    PICK_ID_FIELD_NUMBER: _builtins.int
+    STAMP_FIELD_NUMBER: _builtins.int
+    FORCES_FIELD_NUMBER: _builtins.int
+    robot_id: _builtins.str
+    """Whose."""
+    pick_id: _builtins.str
+    """From Plan."""
+    @_builtins.property
+    def stamp(self) -> _command_pb2.Stamp:
+        """From the lease; it needs no sequence."""
+
+    @_builtins.property
+    def forces(self) -> _command_pb2.WristForces:
+        """The readings."""
+
+    def __init__(
+        self,
+        *,
+        robot_id: _builtins.str = ...,
+        pick_id: _builtins.str = ...,
+        stamp: _command_pb2.Stamp | None = ...,
+        forces: _command_pb2.WristForces | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["forces", b"forces", "stamp", b"stamp"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["forces", b"forces", "pick_id", b"pick_id", "robot_id", b"robot_id", "stamp", b"stamp"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReportWristRequest: _TypeAlias = ReportWristRequest  # noqa: Y015
+
+@_typing.final
+class ReportWristResponse(_message.Message):
+    """They have arrived."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReportWristResponse: _TypeAlias = ReportWristResponse  # noqa: Y015
+
+@_typing.final
 class ReleaseRequest(_message.Message):
     """A fruit to let go of."""
 

@@ -42,10 +42,25 @@ class PickerServiceStub:
                 request_serializer=softgrip_dot_v1_dot_picker__pb2.PlanRequest.SerializeToString,
                 response_deserializer=softgrip_dot_v1_dot_picker__pb2.PlanResponse.FromString,
                 _registered_method=True)
+        self.Prepare = channel.unary_unary(
+                '/softgrip.v1.PickerService/Prepare',
+                request_serializer=softgrip_dot_v1_dot_picker__pb2.PrepareRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_picker__pb2.PrepareResponse.FromString,
+                _registered_method=True)
         self.Grip = channel.unary_unary(
                 '/softgrip.v1.PickerService/Grip',
                 request_serializer=softgrip_dot_v1_dot_picker__pb2.GripRequest.SerializeToString,
                 response_deserializer=softgrip_dot_v1_dot_picker__pb2.GripResponse.FromString,
+                _registered_method=True)
+        self.WatchHold = channel.unary_stream(
+                '/softgrip.v1.PickerService/WatchHold',
+                request_serializer=softgrip_dot_v1_dot_picker__pb2.WatchHoldRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_picker__pb2.WatchHoldResponse.FromString,
+                _registered_method=True)
+        self.ReportWrist = channel.unary_unary(
+                '/softgrip.v1.PickerService/ReportWrist',
+                request_serializer=softgrip_dot_v1_dot_picker__pb2.ReportWristRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_picker__pb2.ReportWristResponse.FromString,
                 _registered_method=True)
         self.Release = channel.unary_unary(
                 '/softgrip.v1.PickerService/Release',
@@ -117,9 +132,31 @@ class PickerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Prepare(self, request, context):
+        """Opens the fingers for a planned fruit and tares them, while the arm is still on its way. A Grip
+        within 10 s of its return is then faster.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Grip(self, request, context):
         """Closes on a planned fruit; returns once it is held or the attempt is over. Repeating a call
         with the same stamp is safe, and gives the first result.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchHold(self, request, context):
+        """Streams the events of a gripped pick from its first, until the hold is over or wait_s has passed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReportWrist(self, request, context):
+        """Gives the gateway a wrist sensor's readings of the pull on a held fruit.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -212,10 +249,25 @@ def add_PickerServiceServicer_to_server(servicer, server):
                     request_deserializer=softgrip_dot_v1_dot_picker__pb2.PlanRequest.FromString,
                     response_serializer=softgrip_dot_v1_dot_picker__pb2.PlanResponse.SerializeToString,
             ),
+            'Prepare': grpc.unary_unary_rpc_method_handler(
+                    servicer.Prepare,
+                    request_deserializer=softgrip_dot_v1_dot_picker__pb2.PrepareRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_picker__pb2.PrepareResponse.SerializeToString,
+            ),
             'Grip': grpc.unary_unary_rpc_method_handler(
                     servicer.Grip,
                     request_deserializer=softgrip_dot_v1_dot_picker__pb2.GripRequest.FromString,
                     response_serializer=softgrip_dot_v1_dot_picker__pb2.GripResponse.SerializeToString,
+            ),
+            'WatchHold': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchHold,
+                    request_deserializer=softgrip_dot_v1_dot_picker__pb2.WatchHoldRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_picker__pb2.WatchHoldResponse.SerializeToString,
+            ),
+            'ReportWrist': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReportWrist,
+                    request_deserializer=softgrip_dot_v1_dot_picker__pb2.ReportWristRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_picker__pb2.ReportWristResponse.SerializeToString,
             ),
             'Release': grpc.unary_unary_rpc_method_handler(
                     servicer.Release,
@@ -314,6 +366,33 @@ class PickerService:
             _registered_method=True)
 
     @staticmethod
+    def Prepare(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/softgrip.v1.PickerService/Prepare',
+            softgrip_dot_v1_dot_picker__pb2.PrepareRequest.SerializeToString,
+            softgrip_dot_v1_dot_picker__pb2.PrepareResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Grip(request,
             target,
             options=(),
@@ -330,6 +409,60 @@ class PickerService:
             '/softgrip.v1.PickerService/Grip',
             softgrip_dot_v1_dot_picker__pb2.GripRequest.SerializeToString,
             softgrip_dot_v1_dot_picker__pb2.GripResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchHold(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/softgrip.v1.PickerService/WatchHold',
+            softgrip_dot_v1_dot_picker__pb2.WatchHoldRequest.SerializeToString,
+            softgrip_dot_v1_dot_picker__pb2.WatchHoldResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReportWrist(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/softgrip.v1.PickerService/ReportWrist',
+            softgrip_dot_v1_dot_picker__pb2.ReportWristRequest.SerializeToString,
+            softgrip_dot_v1_dot_picker__pb2.ReportWristResponse.FromString,
             options,
             channel_credentials,
             insecure,

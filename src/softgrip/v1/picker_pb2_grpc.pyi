@@ -38,10 +38,18 @@ class PickerServiceStub:
     def __new__(cls, channel: _aio.Channel) -> PickerServiceAsyncStub: ...
     Plan: _grpc.UnaryUnaryMultiCallable[_picker_pb2.PlanRequest, _picker_pb2.PlanResponse]
     """Finds the fruit in a frame, and gives each a force window or a refusal. Nothing moves."""
+    Prepare: _grpc.UnaryUnaryMultiCallable[_picker_pb2.PrepareRequest, _picker_pb2.PrepareResponse]
+    """Opens the fingers for a planned fruit and tares them, while the arm is still on its way. A Grip
+    within 10 s of its return is then faster.
+    """
     Grip: _grpc.UnaryUnaryMultiCallable[_picker_pb2.GripRequest, _picker_pb2.GripResponse]
     """Closes on a planned fruit; returns once it is held or the attempt is over. Repeating a call
     with the same stamp is safe, and gives the first result.
     """
+    WatchHold: _grpc.UnaryStreamMultiCallable[_picker_pb2.WatchHoldRequest, _picker_pb2.WatchHoldResponse]
+    """Streams the events of a gripped pick from its first, until the hold is over or wait_s has passed."""
+    ReportWrist: _grpc.UnaryUnaryMultiCallable[_picker_pb2.ReportWristRequest, _picker_pb2.ReportWristResponse]
+    """Gives the gateway a wrist sensor's readings of the pull on a held fruit."""
     Release: _grpc.UnaryUnaryMultiCallable[_picker_pb2.ReleaseRequest, _picker_pb2.ReleaseResponse]
     """Opens the fingers and returns the pick's outcome. A plan whose Grip never arrived ends refused."""
     Stop: _grpc.UnaryUnaryMultiCallable[_picker_pb2.StopRequest, _picker_pb2.StopResponse]
@@ -79,10 +87,18 @@ class PickerServiceAsyncStub(PickerServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Plan: _aio.UnaryUnaryMultiCallable[_picker_pb2.PlanRequest, _picker_pb2.PlanResponse]  # type: ignore[assignment]
     """Finds the fruit in a frame, and gives each a force window or a refusal. Nothing moves."""
+    Prepare: _aio.UnaryUnaryMultiCallable[_picker_pb2.PrepareRequest, _picker_pb2.PrepareResponse]  # type: ignore[assignment]
+    """Opens the fingers for a planned fruit and tares them, while the arm is still on its way. A Grip
+    within 10 s of its return is then faster.
+    """
     Grip: _aio.UnaryUnaryMultiCallable[_picker_pb2.GripRequest, _picker_pb2.GripResponse]  # type: ignore[assignment]
     """Closes on a planned fruit; returns once it is held or the attempt is over. Repeating a call
     with the same stamp is safe, and gives the first result.
     """
+    WatchHold: _aio.UnaryStreamMultiCallable[_picker_pb2.WatchHoldRequest, _picker_pb2.WatchHoldResponse]  # type: ignore[assignment]
+    """Streams the events of a gripped pick from its first, until the hold is over or wait_s has passed."""
+    ReportWrist: _aio.UnaryUnaryMultiCallable[_picker_pb2.ReportWristRequest, _picker_pb2.ReportWristResponse]  # type: ignore[assignment]
+    """Gives the gateway a wrist sensor's readings of the pull on a held fruit."""
     Release: _aio.UnaryUnaryMultiCallable[_picker_pb2.ReleaseRequest, _picker_pb2.ReleaseResponse]  # type: ignore[assignment]
     """Opens the fingers and returns the pick's outcome. A plan whose Grip never arrived ends refused."""
     Stop: _aio.UnaryUnaryMultiCallable[_picker_pb2.StopRequest, _picker_pb2.StopResponse]  # type: ignore[assignment]
@@ -125,6 +141,16 @@ class PickerServiceServicer(metaclass=_abc_1.ABCMeta):
         """Finds the fruit in a frame, and gives each a force window or a refusal. Nothing moves."""
 
     @_abc_1.abstractmethod
+    def Prepare(
+        self,
+        request: _picker_pb2.PrepareRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_picker_pb2.PrepareResponse, _abc.Awaitable[_picker_pb2.PrepareResponse]]:
+        """Opens the fingers for a planned fruit and tares them, while the arm is still on its way. A Grip
+        within 10 s of its return is then faster.
+        """
+
+    @_abc_1.abstractmethod
     def Grip(
         self,
         request: _picker_pb2.GripRequest,
@@ -133,6 +159,22 @@ class PickerServiceServicer(metaclass=_abc_1.ABCMeta):
         """Closes on a planned fruit; returns once it is held or the attempt is over. Repeating a call
         with the same stamp is safe, and gives the first result.
         """
+
+    @_abc_1.abstractmethod
+    def WatchHold(
+        self,
+        request: _picker_pb2.WatchHoldRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_picker_pb2.WatchHoldResponse], _abc.AsyncIterator[_picker_pb2.WatchHoldResponse]]:
+        """Streams the events of a gripped pick from its first, until the hold is over or wait_s has passed."""
+
+    @_abc_1.abstractmethod
+    def ReportWrist(
+        self,
+        request: _picker_pb2.ReportWristRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_picker_pb2.ReportWristResponse, _abc.Awaitable[_picker_pb2.ReportWristResponse]]:
+        """Gives the gateway a wrist sensor's readings of the pull on a held fruit."""
 
     @_abc_1.abstractmethod
     def Release(

@@ -3,17 +3,25 @@
 import math
 from typing import Any
 
-from softgrip.grippers import Move, Reading
+from softgrip.grippers import Ability, Move, Reading, abilities
 from softgrip.outcomes import Refusal
 from softgrip.v1 import command_pb2 as pb
 from softgrip.v1 import common_pb2 as why
 from softgrip_gateway.control.fingers import Failure, Script
 from softgrip_gateway.control.grasp import Grasp
 from softgrip_gateway.control.outcome import Outcome
+from softgrip_gateway.control.pushing import PushingGrasp
 from softgrip_gateway.control.release import Release
+from softgrip_gateway.control.sensing import SensingGrasp
+from softgrip_gateway.control.sensor import Axes, Sensor
 from softgrip_gateway.control.trace import Trace
+from softgrip_gateway.control.watch import Watch
 
 GRIP_TIMEOUT_S = 18.0
+
+
+def grasp_for(order: pb.GripOrder, profile: pb.GripperProfile, result: pb.PickResult) -> Grasp:
+    return (SensingGrasp if Ability.SQUEEZE in abilities(profile) else PushingGrasp)(order, profile, result)
 
 
 class Controller:
@@ -22,13 +30,22 @@ class Controller:
     Whichever script runs, every reading of a hold goes to the watch, so no alarm ends the watching.
     """
 
-    def __init__(self, order: pb.GripOrder, profile: pb.GripperProfile) -> None:
-        unsensed = pb.FORCE_SOURCE_ESTIMATED if profile.set_in_percent else pb.FORCE_SOURCE_COMMANDED
-        source = pb.FORCE_SOURCE_MEASURED if profile.has_force_sensor else unsensed
-        self.result = pb.PickResult(state=pb.PICK_STATE_GRIPPING, force_source=source)
-        self.grasp = Grasp(order, profile, self.result)
+    def __init__(
+        self,
+        order: pb.GripOrder,
+        profile: pb.GripperProfile,
+        prepared: Sensor | None = None,
+        axes: Axes | None = None,
+    ) -> None:
+        """`prepared` is the tared sensor of fingers that are open already. `axes` are the last hold's."""
+        self.result = pb.PickResult(state=pb.PICK_STATE_GRIPPING)
+        self.grasp = grasp_for(order, profile, self.result)
+        self.result.force_source = self.grasp.force_source
         self.fingers = self.grasp.fingers
-        self.outcome = Outcome(self.result, self.fingers)
+        self.outcome = Outcome(self.result, self.fingers, self.grasp.stem)
+        self.fingers.sensor.usual_axes = axes
+        if prepared:
+            self.fingers.sensor.copy_tare(prepared)
         self.sample: tuple[float, float, float] | None = None  # time, tared force and width
         self.releasing = False
         self.opened = False  # the pick is over, and the fingers are clear of the fruit
@@ -37,9 +54,9 @@ class Controller:
         self._profile, self._frozen = profile, False
         self._release = Release(self.grasp, self.outcome, profile)
         self._first: Reading | None = None
-        self._origin_s = 0.0
+        self._origin_s, self._abilities = 0.0, Ability.STALL
         self._trace = Trace(self.result)
-        self._script = self._pick()
+        self._script = self._pick(prepared=prepared is not None)
 
     @property
     def letting_go(self) -> bool:
@@ -50,6 +67,7 @@ class Controller:
         fingers = self.fingers
         if self._first is None:
             self._first, self._origin_s = reading, reading.time_s - fingers.time_s
+            self._abilities = abilities(self._profile, reading)
         fingers.reading, fingers.time_s = reading, reading.time_s - self._origin_s
         try:
             self._sense(reading)
@@ -65,12 +83,13 @@ class Controller:
 
     def checkpoint(self) -> dict[str, Any]:
         """What `resume` needs besides the result, as JSON."""
-        sensor, watch, pending = self.fingers.sensor, self.grasp.watch, self._release.pending
+        sensor, watch = self.fingers.sensor, self.grasp.watch
         return {
             "zero_n": sensor.zero_n,
             "noise_n": sensor.noise_n,
             "held": watch and [watch.level_n, watch.width_mm],
-            "letting_go": pending and list(pending),
+            "letting_go": self._release.checkpoint(),
+            "axes": sensor.axes and [sensor.axes, sensor.side_noise_n],
         }
 
     def resume(self, result: pb.PickResult, checkpoint: dict[str, Any], *, stopped: bool) -> None:
@@ -79,6 +98,8 @@ class Controller:
         self.fingers.time_s = result.trace[-1].time_s if result.trace else 0.0
         if checkpoint["zero_n"]:
             self.fingers.sensor.restore(checkpoint["zero_n"], checkpoint["noise_n"])
+        if axes := checkpoint.get("axes"):
+            self.fingers.sensor.axes, self.fingers.sensor.side_noise_n = axes
         self.grasp.resume(checkpoint["held"])
         self._release.resume(checkpoint["letting_go"])
         self.freeze(Refusal(why.REASON_INTERRUPTED, "the gateway restarted in mid-pick"))
@@ -119,7 +140,9 @@ class Controller:
         self.releasing = self.fingers.moving = False
         self._script = self._hold_on()
 
-    def _pick(self) -> Script[None]:
+    def _pick(self, *, prepared: bool) -> Script[None]:
+        if not prepared or self.fingers.width_mm < self.grasp.clear_mm - 1:
+            yield from self.grasp.prepare()
         yield from self.grasp.take()
         self.result.state, self.result.held_from_s = pb.PICK_STATE_HOLDING, self.fingers.time_s
         yield from self.grasp.keep()
@@ -135,32 +158,34 @@ class Controller:
         self.releasing, self.opened = False, True
 
     def _sense(self, reading: Reading) -> None:
-        fingers, sensor = self.fingers, self.fingers.sensor
-        if not self._profile.has_force_sensor:
-            force_n = fingers.setting_n if reading.stalled else 0.0
-        elif sensor.zero_n is None:
+        fingers, grasp = self.fingers, self.grasp
+        if (force_n := grasp.force_n(reading)) is None:
             return
-        else:
-            force_n = sensor.read(reading.forces_n)
-            if fault := self._sensor_fault(force_n):
-                if self.result.state == pb.PICK_STATE_GRIPPING:
-                    raise Failure(*fault)
-                self.outcome.miss_reading(fault, self.grasp.watch)
-                if not self.releasing:  # no squeeze goes on unseen; a broken sensor never stops a release
-                    self._fail(fault)
-                return
-            self.sample = fingers.time_s, force_n, reading.width_mm
-        sensor.add(force_n)
+        if fault := self._sensor_fault(force_n):
+            if self.result.state == pb.PICK_STATE_GRIPPING:
+                raise Failure(*fault)
+            self.outcome.miss_reading(fault, grasp.watch)
+            if not self.releasing:  # no squeeze goes on unseen; a broken sensor never stops a release
+                self._fail(fault)
+            return
+        self.sample = fingers.time_s, force_n, reading.width_mm
+        fingers.sensor.add(force_n)
         self._trace.add(fingers.time_s, force_n, reading.width_mm)
-        self.outcome.note_force(self.grasp.limit_n, self.grasp.watch)
-        holding = self.result.state == pb.PICK_STATE_HOLDING and not self.letting_go
-        if holding and self.grasp.watch and (loss := self.grasp.watch.update()):
-            self.outcome.raise_alarm(loss.refusal)
-            self.outcome.conclude(loss.refusal.result(loss.state))
-            if not self.releasing:
-                self._script = self._hold_on()
+        self.outcome.note_force(grasp.limit_n, grasp.watch)
+        if grasp.holding and grasp.watch and not self.letting_go:
+            self._watch(grasp.watch)
         elif self.result.state == pb.PICK_STATE_GRIPPING and self.outcome.overloaded:
             raise Failure(*self.outcome.overloaded)
+
+    def _watch(self, watch: Watch) -> None:
+        stem, loss = self.grasp.stem, watch.update()
+        if Ability.PULL in self._abilities:
+            stem.feel_fingertips()
+        stem.update(held=watch.shows_fruit)
+        if loss:
+            self.outcome.lose(stem.at_loss(loss, watch.fell_s))
+            if not self.releasing:
+                self._script = self._hold_on()
 
     def _sensor_fault(self, force_n: float) -> Refusal | None:
         if self.fingers.sensor.frozen:

@@ -1,6 +1,8 @@
 """Opens the fingers, and settles the outcome by what was seen just before they opened."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from google.protobuf.json_format import MessageToDict, ParseDict
 
 from softgrip.outcomes import Refusal
 from softgrip.v1 import command_pb2 as pb
@@ -10,8 +12,9 @@ from softgrip_gateway.control.grasp import Grasp
 from softgrip_gateway.control.outcome import Outcome
 
 _LAST_LOOK_S = 1.0  # long enough to fill the sensor's average, and then to judge a fall
-_MOVED_MM = 0.15
+_MOVED_MM, _FREE_MM = 0.15, 3.0
 _SHOWS_S = 0.3  # after which a move that was sent shows in the readings
+_PICKED = pb.PickResult(state=pb.PICK_STATE_PICKED)
 _UNSURE = Refusal(why.REASON_SENSOR_FAULT, "the readings were frozen or falling")
 _STUCK = Refusal(why.REASON_SENSOR_FAULT, "the force did not fall when the fingers opened")
 
@@ -21,6 +24,7 @@ class LettingGo(NamedTuple):
 
     from_mm: float
     seen_held: bool
+    outcome: pb.PickResult  # if it was
 
 
 class Release:
@@ -29,16 +33,26 @@ class Release:
     def __init__(self, grasp: Grasp, outcome: Outcome, profile: pb.GripperProfile) -> None:
         self._grasp, self._fingers, self._outcome, self._profile = grasp, grasp.fingers, outcome, profile
         self.pending: LettingGo | None = None
+        self._stuck_open = False
 
     @property
     def clear(self) -> bool:
-        return self._fingers.width_mm > self._grasp.clear_mm - 1
+        """Thick pads stop the fingers short of their stroke, so being past the fruit is enough."""
+        order = self._grasp.order
+        past_mm = order.diameter_mm + order.diameter_tolerance_mm
+        return self._fingers.width_mm > min(self._grasp.clear_mm, past_mm + 2) - 1 or self._stuck_open
 
-    def resume(self, pending: list[float] | None) -> None:
-        self.pending = LettingGo(pending[0], bool(pending[1])) if pending else None
+    def checkpoint(self) -> list[Any] | None:
+        pending = self.pending
+        return pending and [pending.from_mm, pending.seen_held, MessageToDict(pending.outcome)]
+
+    def resume(self, pending: list[Any] | None) -> None:
+        if pending:
+            outcome = ParseDict(pending[2], pb.PickResult()) if pending[2:] else _PICKED
+            self.pending = LettingGo(pending[0], bool(pending[1]), outcome)
 
     def open(self) -> Script[None]:
-        fingers, profile = self._fingers, self._profile
+        fingers, profile, from_mm = self._fingers, self._profile, self._fingers.width_mm
         for _ in range(3):  # a gripper drops a move that finds it busy
             if self.pending:
                 yield from self.took_effect()
@@ -51,7 +65,9 @@ class Release:
                 yield from self.took_effect()
             if self.clear and not self._grasp.holding:
                 return
-        raise Failure(why.REASON_GRIPPER_FAULT, "the fingers did not open")
+        self._stuck_open = fingers.width_mm > max(from_mm + _FREE_MM, self._grasp.order.diameter_mm)
+        if not self._stuck_open or self._grasp.holding:
+            raise Failure(why.REASON_GRIPPER_FAULT, "the fingers did not open")
 
     def took_effect(self) -> Script[bool]:
         """Conclude the pick if the fingers have opened. If they have not, the hold goes on."""
@@ -64,19 +80,15 @@ class Release:
             watch.miss_reading()
             return False
         doubt = None if pending.seen_held else self._outcome.blind or _UNSURE
-        if not doubt and self._profile.has_force_sensor:
-            # Only a sensor that follows the fingers can have shown a fall.
-            followed = yield from fingers.wait_for(
-                lambda: fingers.sensor.mean_n(2) < 0.6 * watch.level_n, _LAST_LOOK_S
-            )
-            doubt = None if followed else _STUCK
+        if not doubt and not (yield from fingers.wait_for(self._grasp.shows_opening, _LAST_LOOK_S)):
+            doubt = _STUCK
         self.pending = None
         self._outcome.conclude(
             Refusal(doubt.reason, f"it was not seen held at the release: {doubt.detail}").result(
                 pb.PICK_STATE_UNKNOWN
             )
             if doubt
-            else pb.PickResult(state=pb.PICK_STATE_PICKED)
+            else pending.outcome
         )
         return True
 
@@ -84,8 +96,10 @@ class Release:
         """It takes no time if the latest reading shows the fruit."""
         grasp, watch = self._grasp, self._grasp.watch
         assert watch
-        yield from self._fingers.wait_for(lambda: watch.sees_fruit or not grasp.holding, _LAST_LOOK_S)
+        fingers, stem = self._fingers, grasp.stem
+        yield from fingers.wait_for(
+            lambda: (watch.sees_fruit and not stem.undecided) or not grasp.holding, _LAST_LOOK_S
+        )
         if grasp.holding:
-            self.pending = LettingGo(
-                self._fingers.width_mm, watch.sees_fruit and not self._fingers.reading.busy
-            )
+            seen_held = watch.sees_fruit and not fingers.reading.busy
+            self.pending = LettingGo(fingers.width_mm, seen_held, stem.at_release())

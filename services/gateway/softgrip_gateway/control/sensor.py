@@ -8,73 +8,130 @@ from itertools import islice
 
 Forces = tuple[tuple[float, ...], ...]
 Zero = list[list[float]]
+Axes = list[list[int]]  # each finger's squeeze axis, and its sign
 
 FINE_N = 0.08
 _LEAST_NOISE_N = 0.05
+_LEAST_SPAN = 3
+_UNEVEN = 1.5  # by which the fingers may differ in their share of a pull
 _TREND = 0.2
+_PLAIN_NOISES = 3.5  # a reading so far out needs no earlier ones to show its axis
+_STEP_N = 0.03  # the noise of rounding to tenths
 
 
 class Sensor:
     """Which axis and sign is the squeeze differs between grippers, and is often not documented.
 
     Friction cannot exceed the squeeze, so the squeeze is the axis that has lately read highest.
-    Choosing it from earlier readings keeps noise from looking like a force.
+    Choosing it from earlier readings keeps noise from looking like a force. Once the fruit is
+    held the choice is fixed, and the other axes tell the pull.
     """
 
     def __init__(self) -> None:
         self.zero_n: Zero | None = None
         self.noise_n = 0.2
-        self.span = self.enough(FINE_N)  # of readings, for a steady figure
+        self.span = _LEAST_SPAN  # of readings, for a steady figure
+        self.side_noise_n = 0.0  # of the pull
+        self.axes: Axes | None = None  # once they are fixed
+        self.usual_axes: Axes | None = None  # as an earlier hold fixed them
+        self.side_n: list[float] = []  # the other axes, scaled so that their length is the pull
+        self.lopsided_n = 0.0  # by which one finger presses harder than the other, beyond the noise
+        self._variances: list[list[float]] = []
         self._trends_n: list[list[float]] = []
         self._recent_n: deque[float] = deque(maxlen=80)  # newest first
         self._last: Forces = ()
-        self._repeats, self._frozen_after = 0, 0
+        self.repeats, self._frozen_after = 0, 0
 
     def tare(self, readings: Sequence[Forces]) -> None:
         """From readings with nothing between the fingers."""
         axes = [list(zip(*finger, strict=True)) for finger in zip(*readings, strict=True)]
         self.restore([[statistics.fmean(axis) for axis in finger] for finger in axes], noise_of(readings))
+        self._variances = [
+            [statistics.pvariance(axis) * len(axis) / (len(axis) - 1) for axis in finger] for finger in axes
+        ]
+
+    def copy_tare(self, other: "Sensor") -> None:
+        if other.zero_n is not None:
+            self.restore(other.zero_n, other.noise_n)
+            self._variances = other._variances
 
     def restore(self, zero_n: Zero, noise_n: float) -> None:
         self.zero_n, self._trends_n = zero_n, [[0.0] * len(finger) for finger in zero_n]
         self.noise_n = max(_LEAST_NOISE_N, noise_n)
-        self.span = self.enough(FINE_N)
+        usual = self.usual_axes or []
+        if len(usual) != len(zero_n) or any(each[0] >= len(zero_n[n]) for n, each in enumerate(usual)):
+            self.usual_axes = None
+        self.span = max(_LEAST_SPAN, self.enough(FINE_N))
         # A live sensor repeats itself the less, the noisier it is. A silent one cannot be judged so.
         self._frozen_after = 25 if noise_n > 0.08 else 100 if noise_n > _LEAST_NOISE_N else 0
 
+    def fix_axes(self) -> None:
+        self.axes = [list(_strongest(trend)) for trend in self._trends_n]
+        sides = [
+            v
+            for (axis, _), finger in zip(self.axes, self._variances, strict=False)
+            for v in _others(finger, axis)
+        ]
+        self.side_noise_n = self._side_scale * max(_STEP_N, math.sqrt(statistics.fmean(sides or [0])))
+
     def read(self, forces_n: Forces) -> float:
-        """The mean over the fingers. NaN if any axis is."""
+        """The mean squeeze, or the weaker finger's if they plainly differ. NaN if any axis is."""
         assert self.zero_n is not None
-        if len(forces_n) != len(self.zero_n):  # tared on another gripper, before a restart
+        if list(map(len, forces_n)) != list(
+            map(len, self.zero_n)
+        ):  # tared on another gripper, before a restart
             return math.nan
-        total_n = 0.0
-        for raw, zero, trend in zip(forces_n, self.zero_n, self._trends_n, strict=True):
-            if not math.isfinite(sum(raw)):
-                return math.nan
-            strongest_n, force_n = -1.0, 0.0
-            for axis, trend_n in enumerate(trend):
-                tared_n = raw[axis] - zero[axis]
-                if abs(trend_n) > strongest_n:
-                    strongest_n, force_n = abs(trend_n), tared_n if trend_n >= 0 else -tared_n
-                trend[axis] += _TREND * (tared_n - trend_n)
-            total_n += force_n
-        self._repeats = self._repeats + 1 if forces_n == self._last else 0
+        if not math.isfinite(sum(map(sum, forces_n))):
+            return math.nan
+        squeezes_n, sides_n = [], []
+        for finger, (raw, zero) in enumerate(zip(forces_n, self.zero_n, strict=True)):
+            tared_n = [each - zero_n for each, zero_n in zip(raw, zero, strict=True)]
+            axis, sign = self.axes[finger] if self.axes else self._guess_axis(finger, tared_n)
+            squeezes_n.append(sign * tared_n[axis])
+            sides_n.append(_others(tared_n, axis))
+        self.side_n = self._pull_n(sides_n) if self.axes else []
+        self.repeats = self.repeats + 1 if forces_n == self._last else 0
         self._last = forces_n
-        return total_n / len(forces_n)
+        self.lopsided_n = max(0.0, max(squeezes_n) - min(squeezes_n) - 4 * self.noise_n)
+        return sum(squeezes_n) / len(squeezes_n) - self.lopsided_n / 2
+
+    def _guess_axis(self, finger: int, tared_n: list[float]) -> tuple[int, int]:
+        trend = self._trends_n[finger]
+        axis, sign = self.usual_axes[finger] if self.usual_axes else _strongest(trend)
+        trend[:] = [old + _TREND * (new - old) for old, new in zip(trend, tared_n, strict=True)]
+        plainly_not = max(map(abs, tared_n)) > max(0, sign * tared_n[axis]) + _PLAIN_NOISES * self.noise_n
+        return _strongest(tared_n) if plainly_not else (axis, sign)
+
+    def _pull_n(self, sides_n: list[list[float]]) -> list[float]:
+        """A stem pulls on every finger. What one alone feels is a leaf or a neighbour."""
+        lengths_n = [math.hypot(*side_n) for side_n in sides_n]
+        mean_n = math.hypot(*lengths_n) / math.sqrt(len(lengths_n))
+        shared = min(1.0, _UNEVEN * min(lengths_n) / mean_n) if mean_n else 0.0
+        return [self._side_scale * shared * each for side_n in sides_n for each in side_n]
+
+    @property
+    def _side_scale(self) -> float:
+        """Each contact takes a like share of the pull, whether or not it has a sensor."""
+        return max(2, len(self._trends_n)) / math.sqrt(len(self._trends_n))
 
     @property
     def frozen(self) -> bool:
-        return 0 < self._frozen_after <= self._repeats
+        return 0 < self._frozen_after <= self.repeats
 
     @property
     def repeating(self) -> bool:
         """Whether it may have frozen just now."""
-        return self._frozen_after > 0 and self._repeats >= 2
+        return self._frozen_after > 0 and self.repeats >= 2
 
     @property
     def error_n(self) -> float:
         """Of a steady figure."""
         return self.noise_n / math.sqrt(self.span)
+
+    @property
+    def present_error_n(self) -> float:
+        """Of `mean_n()`, from as many readings as there are."""
+        return self.noise_n / math.sqrt(min(self.span, len(self._recent_n)) or 1)
 
     def add(self, force_n: float) -> None:
         self._recent_n.appendleft(force_n)
@@ -86,7 +143,7 @@ class Sensor:
 
     def enough(self, error_n: float) -> int:
         """How many readings average the noise down to about `error_n`."""
-        return min(20, max(3, round((self.noise_n / error_n) ** 2)))
+        return min(20, max(1, round((self.noise_n / error_n) ** 2)))
 
     def has(self, count: int) -> bool:
         return len(self._recent_n) >= count
@@ -94,11 +151,20 @@ class Sensor:
     def peak_n(self) -> float:
         """The steady figure, as the highest single reading is mostly noise; unless one stands far out."""
         newest_n, steady_n = self.mean_n(1), self.mean_n()
-        return newest_n if newest_n > steady_n + 5 * self.noise_n else steady_n
+        return self.lopsided_n + (newest_n if newest_n > steady_n + 5 * self.noise_n else steady_n)
 
     def mean_n(self, count: int = 0) -> float:
         count = min(count or self.span, len(self._recent_n))
         return sum(islice(self._recent_n, count)) / (count or 1)
+
+
+def _strongest(forces_n: Sequence[float]) -> tuple[int, int]:
+    axis = max(range(len(forces_n)), key=lambda each: abs(forces_n[each]))
+    return axis, 1 if forces_n[axis] >= 0 else -1
+
+
+def _others(values: Sequence[float], axis: int) -> list[float]:
+    return [value for each, value in enumerate(values) if each != axis]
 
 
 def noise_of(readings: Sequence[Forces]) -> float:

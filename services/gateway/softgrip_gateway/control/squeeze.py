@@ -2,15 +2,12 @@
 
 import bisect
 import math
-import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from softgrip.limits import STIFFNESS_AT_N
-
 # The first is how early a re-squeeze must begin.
 AHEAD_S = (0.4, 2.0, 5.0, 12.0, 30.0, 60.0)
-FIRST_CONTACT_N = 2.5  # stiffness is measured up to this force
+FORECAST_LIFE_S = 0.4
 
 
 class Forecast(NamedTuple):
@@ -33,25 +30,3 @@ def lasting_force_n(force_n: float, loaded_n: float, left_n: float, needed_n: fl
     """
     kept = min(1.0, max(0.2, left_n / max(loaded_n, force_n, 1e-3)))
     return force_n + (needed_n - left_n) / kept
-
-
-def stiffness_n_mm(points: Sequence[tuple[float, float]], noise_n: float) -> tuple[float, float] | None:
-    """The slope and its standard error from widths and forces, once they are far enough apart.
-
-    By Hertz a slope grows as the cube root of force, so it is referred to one force.
-    """
-    widths_mm, forces_n = zip(*points, strict=True)
-    if len(points) < 3 or max(widths_mm) - min(widths_mm) < 0.35:
-        return None
-    referred = math.cbrt(STIFFNESS_AT_N / max(0.3, statistics.fmean(forces_n)))
-    error = noise_n / (statistics.pstdev(widths_mm) * math.sqrt(len(points)))
-    return -referred * statistics.linear_regression(widths_mm, forces_n).slope, referred * error
-
-
-def soundness(stiffness: float, reference: float) -> float:
-    """The share of a sound fruit's strength to expect, at most 1.
-
-    Strength is taken to follow the modulus, and by Hertz the slope at a given force goes as the
-    modulus to the 2/3.
-    """
-    return min(1.0, math.pow(max(0.0, stiffness) / reference, 1.5)) if reference > 0 else 1.0

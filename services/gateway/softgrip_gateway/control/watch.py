@@ -31,9 +31,18 @@ class Watch(ABC):
         return self._fell_s is not None
 
     @property
+    def fell_s(self) -> float:
+        return self._time_s if self._fell_s is None else self._fell_s
+
+    @property
+    def shows_fruit(self) -> bool:
+        """Whether the very latest reading shows it held, whatever came before."""
+        return not self._sensor.repeating and self._held(1)
+
+    @property
     def sees_fruit(self) -> bool:
-        """Whether the very latest readings show it held."""
-        return not (self._gap or self.falling or self._sensor.repeating) and self._held(1)
+        """Whether there is no doubt of that."""
+        return not (self._gap or self.falling) and self.shows_fruit
 
     def miss_reading(self) -> None:
         self._gap = True

@@ -1,0 +1,180 @@
+"""Picks on the MuJoCo rig, through the whole gateway: what is reported is what the physics did."""
+
+import asyncio
+import random
+
+import pytest
+
+from softgrip.grippers import load_profile
+from softgrip.v1 import command_pb2 as pb
+from softgrip_sim.fruit import grow
+from softgrip_sim.physics.conditions import IDEAL
+from softgrip_sim.physics.rig import PhysicsRig
+from tests.gateway.bench import order, outcome
+
+DETACHED, PULL_LIMIT = pb.HOLD_EVENT_KIND_DETACHED, pb.HOLD_EVENT_KIND_PULL_LIMIT
+ORDER = {"diameter_sd_mm": 0.4, "friction": 0.3}
+
+
+@pytest.fixture
+def reach(make):
+    """A robot whose prepared fingers are around a berry. Each condition is one number."""
+
+    def reach(profile="rg2-ft", stem_n=1.0, pads_mm_n=0.0, prepare=True, **conditions):
+        exact = {"stem": 1, "friction": 0.4, "branch_n_mm": 0.12} | conditions
+        rig = PhysicsRig(load_profile(profile), IDEAL.but(**{k: (v, v) for k, v in exact.items()}))
+        rig.profile.pads_mm_n = pads_mm_n
+        bench = make(rig=rig)
+        if prepare:
+            assert not bench.send(stamp=bench.stamp(), prepare=order(**ORDER)).refusal
+        fruit = grow("blueberry", 17, random.Random(1))
+        fruit.detachment_n = stem_n
+        bench.call(rig.present, fruit)
+        return bench
+
+    return reach
+
+
+def pull(bench, seconds=2.0):
+    assert outcome(bench.grip(**ORDER)) == "holding"
+    bench.call(bench.rig.pull)
+    bench.wait(seconds)
+
+
+def kinds(result):
+    return [event.kind for event in result.events if event.stop_pulling]
+
+
+@pytest.mark.parametrize("round_trip_s", [0.002, 0.06])
+@pytest.mark.parametrize(("stem_n", "friction"), [(0.7, 0.4), (2, 0.3)])
+def test_a_stem_is_seen_to_break_and_a_strong_one_is_squeezed_for(reach, stem_n, friction, round_trip_s):
+    bench = reach(stem_n=stem_n, friction=friction, round_trip_s=round_trip_s)
+    pull(bench)
+    reply = bench.release()
+    assert (outcome(reply), reply.result.detached, kinds(reply.result)) == ("picked", True, [DETACHED])
+    assert bench.rig.truth.fate == "picked"
+    assert reply.result.peak_pull_n == pytest.approx(stem_n, abs=0.35)
+    assert stem_n / 2 / friction < bench.rig.truth.peak_force_n < (3.2 if stem_n < 1 else 7.5)
+
+
+@pytest.mark.parametrize(
+    ("conditions", "expected", "events"),
+    [
+        ({"retreat_mm": 6}, "missed still_attached", []),
+        ({"friction": 0.15}, "missed still_attached", [pb.HOLD_EVENT_KIND_STILL_ATTACHED]),
+        ({"friction": 0.7, "retreat_mm": 28}, "missed still_attached", [PULL_LIMIT]),
+    ],
+)
+def test_a_berry_that_stays_on_the_plant_is_missed(reach, conditions, expected, events):
+    bench = reach(stem_n=5, **conditions)
+    pull(bench, 2.5)
+    reply = bench.release()
+    assert (outcome(reply), kinds(reply.result), bench.rig.truth.fate) == (expected, events, "attached")
+    assert (reply.result.HasField("detached"), reply.result.detached) == (True, False)
+    assert bench.rig.truth.peak_force_n < 7.5
+
+
+def test_an_arm_that_turns_back_has_picked_nothing(reach):
+    bench = reach(stem_n=5, retreat_mm=10, return_mm_s=25)
+    pull(bench, 1)
+    bench.wait(bench.rig.arm.give_up() + 0.3)
+    assert outcome(bench.release()) == "unknown still_attached"
+
+
+def test_without_a_pull_nothing_is_said_of_the_stem(reach):
+    bench = reach(noise_n=0.3, sway_mm=1, crosstalk=0.02)
+    bench.grip(**ORDER)
+    bench.wait(5)
+    reply = bench.release()
+    assert (outcome(reply), reply.result.HasField("detached"), kinds(reply.result)) == ("picked", False, [])
+
+
+@pytest.mark.parametrize(("stem_n", "expected"), [(1, "picked interrupted"), (5, "missed still_attached")])
+def test_a_restart_forgets_neither_a_break_nor_the_side_axes(reach, stem_n, expected):
+    bench = reach(stem_n=stem_n, retreat_mm=12)
+    pull(bench)
+    bench.restart()
+    bench.acquire()
+    bench.wait(0.5)
+    assert outcome(bench.release()) == expected
+
+
+@pytest.mark.parametrize(("stem_n", "expected"), [(2.6, "picked"), (9, "missed still_attached")])
+def test_a_wrist_tells_fingers_without_a_sensor_of_the_pull(reach, stem_n, expected):
+    bench = reach("rg2", stem_n, friction=0.35)
+
+    async def report():
+        while True:
+            sample = pb.WristForce(time_s=bench.loop.time(), force_n=[5 + f for f in bench.rig.wrist_n()])
+            command = pb.Command(pick_id="p", stamp=bench.stamp(), wrist=pb.WristForces(samples=[sample]))
+            await bench.gateway.handle(command)
+            await asyncio.sleep(0.01)
+
+    bench.grip(**ORDER)
+    reporting = bench.loop.create_task(report())
+    bench.wait(0.1)
+    bench.call(bench.rig.pull)
+    bench.wait(3)
+    reply = bench.release()
+    assert (outcome(reply), reply.result.detached, reporting.done()) == (expected, stem_n < 9, False)
+    assert reply.result.resqueezes > 0
+    assert bench.rig.truth.peak_force_n < 7.5
+
+
+def test_an_event_is_answered_as_it_happens(reach):
+    bench = reach()
+    bench.grip(**ORDER)
+    assert (lambda r: (list(r.events), r.watching))(bench.send(pick_id="p", events_after=0)) == ([], True)
+    bench.call(bench.rig.pull)
+    broke_s = []
+    bench.rig.on_step = lambda: bench.rig.truth.attached or broke_s.append(bench.loop.time())
+    assert [event.kind for event in bench.send(pick_id="p", events_after=0).events] == [DETACHED]
+    assert bench.loop.time() - broke_s[0] < 0.2
+    bench.release()
+    assert not bench.send(pick_id="p", events_after=1).watching
+    assert outcome(bench.send(pick_id="other", events_after=0)) == "unknown_pick"
+
+
+def test_measured_pads_come_out_of_the_stiffness_and_the_size(reach):
+    hard, soft = reach(pad_n_mm=100).grip(**ORDER), reach(pad_n_mm=3, pads_mm_n=2 / 3).grip(**ORDER)
+    assert soft.result.stiffness_n_mm == pytest.approx(hard.result.stiffness_n_mm, rel=0.25)
+    assert soft.result.felt_diameter_mm == pytest.approx(hard.result.felt_diameter_mm, abs=0.3)
+    assert outcome(reach(pad_n_mm=2).grip(**ORDER)) == "refused too_soft"
+
+
+@pytest.mark.parametrize("miss_mm", [1, 4])
+def test_an_off_centre_berry_on_a_stiff_branch_is_held(reach, miss_mm):
+    assert outcome(reach(miss_mm=miss_mm, branch_n_mm=0.9).grip(**ORDER)) == "holding"
+
+
+def test_a_prepared_grip_is_faster_until_its_tare_is_old(reach):
+    def seconds(wait_s):
+        bench = reach(round_trip_s=0.06)
+        bench.wait(wait_s)
+        return bench.grip(**ORDER).result.held_from_s
+
+    assert seconds(1) < 1.2 < seconds(11)
+
+
+def test_a_preparation_obeys_a_stop_and_gives_way_to_a_grip(bench):
+    def preparing():
+        task = bench.post(stamp=bench.stamp(), prepare=order())
+        bench.wait(0.1)
+        return task
+
+    stopped = preparing()
+    bench.send(stop=pb.Signal())
+    bench.wait(0.1)
+    assert outcome(stopped.result()) == outcome(bench.send(stamp=bench.stamp(), prepare=order())) == "stopped"
+    bench.send(reset_stop_id=bench.gateway.status().stop_id)
+    overtaken = preparing()
+    assert (outcome(bench.grip()), outcome(overtaken.result())) == ("holding", "interrupted")
+    assert outcome(bench.send(stamp=bench.stamp(), prepare=order())) == "busy"
+    assert outcome(bench.send(local=True, prepare=order())) == "malformed"
+
+
+@pytest.mark.parametrize("force_n", [[], [1, 2, 3, 4], [float("nan")]])
+def test_an_impossible_wrist_reading_is_refused(bench, force_n):
+    bench.grip()
+    forces = pb.WristForces(samples=[pb.WristForce(force_n=force_n)])
+    assert outcome(bench.send(pick_id="p", stamp=bench.stamp(), wrist=forces)) == "malformed"
