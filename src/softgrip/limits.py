@@ -33,9 +33,12 @@ def travel_mm(from_n: float, to_n: float, stiffness_n_mm: float) -> float:
 
 def safe_stall_n(gripper: GripperProfile, limit_n: float, stiffness_n_mm: float) -> float:
     """The highest setting at which a stall, at the top of the tolerance and overshot, keeps `limit_n`."""
-    if not (depth_mm := travel_mm(0, limit_n, stiffness_n_mm)) > overshoot_mm(gripper):
+    # Measured pads take their share of the overshoot, which is least where the fruit is softest.
+    slope_n_mm = stiffness_n_mm * math.cbrt(limit_n / 4 / STIFFNESS_AT_N)
+    past_mm = overshoot_mm(gripper) / (1 + gripper.pads_mm_n * max(0.0, slope_n_mm))
+    if not (depth_mm := travel_mm(0, limit_n, stiffness_n_mm)) > past_mm:
         return 0.0
-    return limit_n * math.pow(1 - overshoot_mm(gripper) / depth_mm, 1.5) / (1 + gripper.tolerance)
+    return limit_n * math.pow(1 - past_mm / depth_mm, 1.5) / (1 + gripper.tolerance)
 
 
 def highest_setting_n(gripper: GripperProfile, limit_n: float, stiffness_n_mm: float) -> float:

@@ -1,3 +1,4 @@
+import asyncio
 import dataclasses
 import itertools
 
@@ -198,3 +199,25 @@ def test_a_size_that_was_too_sure_of_itself_costs_only_time(make, profile, share
     bench.spoil = scaled(diameter_mm=share)
     assert outcome(bench.grip(diameter_sd_mm=0.2)) == expected
     assert bench.rig.fruit.peak_force_n < 7.5
+
+
+def test_a_driver_is_given_one_call_at_a_time(bench):
+    calls, most = [], []
+
+    def slowed(call):
+        async def slow(*arguments):
+            calls.append(call)
+            most.append(len(calls))
+            await asyncio.sleep(0.2)
+            calls.pop()
+            return await call(*arguments)
+
+        return slow
+
+    for name in ("read", "move", "halt"):
+        setattr(bench.rig, name, slowed(getattr(bench.rig, name)))
+    bench.wait(0.55)
+    bench.post(pick_id="p", stamp=bench.stamp(), grip=order())
+    bench.wait(0.7)
+    bench.send(stop=SIGNAL)
+    assert (max(most), len(most) > 4) == (1, True)

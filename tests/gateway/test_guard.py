@@ -48,6 +48,18 @@ def test_an_overtaken_or_repeated_command_is_out_of_order():
     assert names == [None, "out_of_order", "out_of_order", None]
 
 
+def test_a_release_may_be_repeated_with_its_stamp():
+    guard = leased()
+    stamps = [Stamp(epoch=1, sequence=n, deadline_s=101) for n in (2, 2, 1)]
+    assert [name(guard.admit(each, 100, opening=True)) for each in stamps] == [None, None, "out_of_order"]
+
+
+def test_an_admitted_command_renews_the_lease():
+    guard = leased()
+    guard.admit(Stamp(epoch=1, sequence=1, deadline_s=110), 104)
+    assert guard.lease_expires_s == 109
+
+
 def test_one_lease_at_a_time():
     guard, stamp = leased(), Stamp(epoch=1, deadline_s=120)
     assert [name(guard.acquire(s, 104)) for s in (5, 0.1, 61, math.nan)] == ["lease_held", *["malformed"] * 3]

@@ -17,7 +17,7 @@ from softgrip_gateway.hold import Hold
 from softgrip_gateway.journal import MAX_UNSENT, Journal
 from softgrip_gateway.permit import Permit
 from softgrip_gateway.picks import Observer, Picks
-from softgrip_gateway.reading import read
+from softgrip_gateway.reading import OneCallAtATime, read
 
 _CHECK_S, _EVENTS_S = 0.5, 1.0
 _NO_WORD = Refusal(why.REASON_NO_LEASE, "holding a fruit, with no word from the robot's program")
@@ -41,7 +41,7 @@ class Gateway:
     ) -> None:
         """With a `permit`, it begins no grip once that has run out."""
         self.robot_id, self.journal, self._permit = robot_id, journal, permit
-        self._gripper, self._relaxation, self._gripper_fault = gripper, relaxation, ""
+        self._gripper, self._relaxation, self._gripper_fault = OneCallAtATime(gripper), relaxation, ""
         self._clock = asyncio.get_running_loop().time
         self._started_s = self._clock()
         state = journal.state
@@ -50,7 +50,7 @@ class Gateway:
         if journal.fault:  # a stop may have gone unwritten
             self._guard.stopped = True
             self._save_latch()
-        self._picks = Picks(gripper, self._guard, journal, observer)
+        self._picks = Picks(self._gripper, self._guard, journal, observer)
         self._stop_keys: deque[str] = deque(maxlen=100)
 
     async def run(self) -> None:

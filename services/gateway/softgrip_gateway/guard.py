@@ -55,7 +55,7 @@ class Guard:
             return refusal
         if not (opening or now_s < self.lease_expires_s):
             return Refusal(why.REASON_NO_LEASE, "the lease has run out")
-        if stamp.sequence <= self.sequence:
+        if stamp.sequence < self.sequence + (not opening):  # a release may be repeated
             detail = f"sequence {stamp.sequence} is not after {self.sequence}"
             return Refusal(why.REASON_OUT_OF_ORDER, detail)
         self.sequence = stamp.sequence

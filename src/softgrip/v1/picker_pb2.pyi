@@ -66,6 +66,8 @@ class Pick(_message.Message):
     FRAME_ID_FIELD_NUMBER: _builtins.int
     CROP_FIELD_NUMBER: _builtins.int
     BASIS_FIELD_NUMBER: _builtins.int
+    CULTIVAR_FIELD_NUMBER: _builtins.int
+    UNCALIBRATED_FIELD_NUMBER: _builtins.int
     pick_id: _builtins.str
     """Unique."""
     robot_id: _builtins.str
@@ -80,6 +82,10 @@ class Pick(_message.Message):
     """Shared by the picks from one frame."""
     crop: _builtins.str
     """The crop's name."""
+    cultivar: _builtins.str
+    """The cultivar that its robot was assigned; empty if none."""
+    uncalibrated: _builtins.bool
+    """No model of this cultivar set the limit, so it allows for fruit that is a quarter softer."""
     @_builtins.property
     def fruit(self) -> _vision_pb2.Fruit:
         """As vision saw it."""
@@ -125,10 +131,12 @@ class Pick(_message.Message):
         frame_id: _builtins.str = ...,
         crop: _builtins.str = ...,
         basis: Global___WindowBasis | None = ...,
+        cultivar: _builtins.str = ...,
+        uncalibrated: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_hardness_n", b"_hardness_n", "basis", b"basis", "expires_at", b"expires_at", "fruit", b"fruit", "hardness_n", b"hardness_n", "order", b"order", "planned_at", b"planned_at", "result", b"result"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hardness_n", b"_hardness_n", "basis", b"basis", "crop", b"crop", "expires_at", b"expires_at", "frame_id", b"frame_id", "fruit", b"fruit", "hardness_n", b"hardness_n", "models", b"models", "order", b"order", "pick_id", b"pick_id", "planned_at", b"planned_at", "policy", b"policy", "result", b"result", "robot_id", b"robot_id", "simulated", b"simulated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hardness_n", b"_hardness_n", "basis", b"basis", "crop", b"crop", "cultivar", b"cultivar", "expires_at", b"expires_at", "frame_id", b"frame_id", "fruit", b"fruit", "hardness_n", b"hardness_n", "models", b"models", "order", b"order", "pick_id", b"pick_id", "planned_at", b"planned_at", "policy", b"policy", "result", b"result", "robot_id", b"robot_id", "simulated", b"simulated", "uncalibrated", b"uncalibrated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__hardness_n: _TypeAlias = _typing.Literal["hardness_n"]  # noqa: Y015
     _WhichOneofArgType__hardness_n: _TypeAlias = _typing.Literal["_hardness_n", b"_hardness_n"]  # noqa: Y015
