@@ -12,7 +12,7 @@ Axes = list[list[int]]  # each finger's squeeze axis, and its sign
 
 FINE_N = 0.08
 _LEAST_NOISE_N = 0.05
-_LEAST_SPAN = 3
+_LEAST_SPAN, _MOST_READINGS = 3, 20
 _UNEVEN = 1.5  # by which the fingers may differ in their share of a pull
 _TREND = 0.2
 _PLAIN_NOISES = 3.5  # a reading so far out needs no earlier ones to show its axis
@@ -130,8 +130,8 @@ class Sensor:
 
     @property
     def present_error_n(self) -> float:
-        """Of `mean_n()`, from as many readings as there are."""
-        return self.noise_n / math.sqrt(min(self.span, len(self._recent_n)) or 1)
+        """Of the mean of the readings since the fingers last moved."""
+        return self.noise_n / math.sqrt(min(_MOST_READINGS, len(self._recent_n)) or 1)
 
     def add(self, force_n: float) -> None:
         self._recent_n.appendleft(force_n)
@@ -143,7 +143,7 @@ class Sensor:
 
     def enough(self, error_n: float) -> int:
         """How many readings average the noise down to about `error_n`."""
-        return min(20, max(1, round((self.noise_n / error_n) ** 2)))
+        return min(_MOST_READINGS, max(1, round((self.noise_n / error_n) ** 2)))
 
     def has(self, count: int) -> bool:
         return len(self._recent_n) >= count
