@@ -112,7 +112,7 @@ def _neighbour(n: int, fruit: Fruit, branch_n_m: float, rng: random.Random) -> s
     way = (rng.uniform(-0.35, 0.35), rng.uniform(0.2, 1), (-1) ** n)
     place = " ".join(str(apart_m * each / math.hypot(*way)) for each in way)
     return f"""
-    <body pos="{place}" gravcomp="1">
+    <body name="neighbour{n}" pos="{place}" gravcomp="1">
       {_sprung(f"neighbour{n}", branch_n_m / 2, mass_kg)}
       <geom size="{radius_m}" mass="{mass_kg}" rgba="{".62 .35 .5 1" if n else ".6 .72 .42 1"}"/>
     </body>"""
