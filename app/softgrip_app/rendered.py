@@ -5,7 +5,7 @@ import functools
 import cv2
 import numpy as np
 
-from softgrip.crops import Crop, shipped_crop
+from softgrip.crops import Crop
 from softgrip.errors import require_between
 from softgrip.models.crops import CropStore
 from softgrip.models.learning import Task
@@ -20,7 +20,7 @@ def photos_for(task: Task) -> list[Photo]:
     return training_photos(count, CropStore(task.store, task.home).get(task.spec.crop))
 
 
-def training_photos(count: int, crop: Crop = shipped_crop("blueberry")) -> list[Photo]:  # noqa: B008
+def training_photos(count: int, crop: Crop) -> list[Photo]:
     rng = np.random.default_rng(2**31)  # tests, benchmarks and the demo use small seeds
     photos = []
     for _ in range(count):
@@ -60,7 +60,7 @@ def demo_frame() -> pb.Frame:
     cluster = [  # x, y, z, diameter and maturity
         (-30, -12, 118, 19.5, 2),
         (-11, -19, 124, 15.0, 1),
-        (-13, 1, 116, 17.0, 2),
+        (-15, 16, 116, 17.0, 2),
         (6, -8, 126, 13.5, 0),
         (30, 14, 120, 21.0, 2),
         (12, 22, 125, 14.0, 0),
