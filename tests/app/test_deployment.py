@@ -240,7 +240,11 @@ def test_the_manifests_own_commands_make_a_fleet_that_picks_and_trains(
             )
         assert "farm" in [model["name"] for model in models.json()["models"]]
         monkeypatch.setenv("SOFTGRIP_BUNDLE", "robot-7.json")
-        pods.callback((gateway := Daemon(tmp_path / "gateway.log", "gateway", "--port", 0)).kill)
+        pods.callback(
+            (
+                gateway := Daemon(tmp_path / "gateway.log", "gateway", "--gripper", "sim:rg2-ft", "--port", 0)
+            ).kill
+        )
         gateway.wait()
         photo, _ = save_scene(berry_scene((2,)))
         (pick,) = cli.json(
