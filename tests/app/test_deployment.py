@@ -13,6 +13,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+import softgrip_records.monitor
 import yaml
 from prometheus_client import REGISTRY
 
