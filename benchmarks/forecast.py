@@ -162,15 +162,21 @@ def falls(forecaster, curves, falls_at_s):
     return result
 
 
-def simulated_hold(crop, seed):
-    """Ten seconds at 50 Hz, with a gripper's noise."""
+def simulated_hold(crop, seed, noise_share=1.0):
+    """Ten seconds at 50 Hz, with that share of a gripper's noise."""
     rng, rows = random.Random(seed), []
     fruit, noise_n = grow(crop, 17 if crop == "blueberry" else 60, rng), rng.uniform(0.1, 0.4)
     for time_s in np.arange(500) / 50:
         width_mm = fruit.diameter_mm - np.interp(time_s, [0.5, 1.5], [0, 1.2 if crop == "blueberry" else 1.9])
         fruit.advance(0.02, width_mm, 0)
-        rows.append((time_s, fruit.force_n + rng.gauss(0, noise_n), width_mm))
+        rows.append((time_s, fruit.force_n + rng.gauss(0, noise_share * noise_n), width_mm))
     return np.array(rows)
+
+
+def clean_fruit(forecaster, crop):
+    """The rig's two-term fruit as a testing machine would record them, scored at 3 and 5 s."""
+    holds = (simulated_hold(crop, seed, 0.03).T for seed in range(20))
+    return against_power_law(forecaster, [Held("", Recording("", t, f, w[0] - w)) for t, f, w in holds])
 
 
 def reading_s(folder, rows):
@@ -188,6 +194,7 @@ def measure(options):
     result = {
         "reading": reading_s(options.home, 100_000 if options.quick else 1_000_000),
         "clean_power_laws": clean_power_laws(forecaster),
+        "clean_fruit": {crop: clean_fruit(forecaster, crop) for crop in ("blueberry", "tomato")},
         "simulated_falls": {
             crop: falls(forecaster, [simulated_hold(crop, seed) for seed in range(count)], [5.0] * count)
             for crop in ("blueberry", "tomato")

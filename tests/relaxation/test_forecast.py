@@ -66,6 +66,27 @@ def test_force_has_no_scale_and_time_no_origin(forecaster, scale):
     )
 
 
+@pytest.mark.parametrize("exponent", [0.02, 0.05, 0.1])
+@pytest.mark.parametrize("ramp_s", [0.4, 1, 2])
+def test_a_clean_power_law_is_left_alone(forecaster, exponent, ramp_s):
+    def force_n(time_s):
+        return 5 * np.minimum(time_s / ramp_s, 1) * np.maximum(2 * time_s / ramp_s - 1, 1) ** -exponent
+
+    time_s = np.arange(0, ramp_s + 2.01, 0.02)
+    outlook = forecaster.follow(
+        np.c_[time_s, force_n(time_s), -np.minimum(time_s / ramp_s, 1)].tolist()
+    ).outlook
+    assert outlook.at(ramp_s + 30)[1] == pytest.approx(force_n(ramp_s + 30), rel=0.01)
+
+
+def test_the_first_released_forecaster_still_runs_and_can_be_trained_further(home):
+    stored = ModelStore(home).load("relaxation", "general@dea0db64a6c4")
+    truth = squeeze()
+    outlook = Forecaster.from_store(stored).follow(seen(truth, 7).tolist()).outlook
+    assert outlook.at(12)[1] == pytest.approx(np.interp(12, *truth.T[:2]), rel=0.05)
+    assert from_onnx(stored.files[FILE]).out.weight.abs().sum() > 0
+
+
 def test_time_to_floor_inverts_the_forecast(forecaster):
     outlook = forecaster.follow(seen(squeeze(), 4).tolist()).outlook
     assert outlook.time_to(outlook.at(13)[1], 4) == pytest.approx(9)

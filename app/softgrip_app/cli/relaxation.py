@@ -219,7 +219,7 @@ def pretrain(
     steps: Annotated[int, typer.Option(min=1)] = 10_000,
     as_json: Json = False,
 ) -> None:
-    """Train a forecaster from nothing on simulated materials, as the shipped one was."""
+    """Train a forecaster from nothing on the simulated materials that the shipped one learned from."""
     from softgrip_app.training.catalogue import simulated_curves
     from softgrip_relaxation.forecast import recipes
 
