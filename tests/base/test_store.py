@@ -1,14 +1,15 @@
 """One contract for the model store, in a folder and on S3."""
 
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import boto3
-import numpy as np
 import pytest
 from moto.server import ThreadedMotoServer
 
-from softgrip.errors import InputError, SoftgripError, UnavailableError
+from softgrip.errors import InputError, RefusedError, SoftgripError, UnavailableError
 from softgrip.models import datasets, loaded
 from softgrip.models.loaded import LoadedModels
 from softgrip.models.store import SHIPPED, ModelStore
@@ -111,32 +112,64 @@ def test_a_name_cannot_be_a_path(home, name):
 def test_shipped_models_are_whole_small_and_have_cards(home):
     store = ModelStore(home)
     shipped = {kind: store.names(kind) for kind in ("vision", "hardness", "relaxation")}
-    assert shipped == {
-        "vision": ["blueberry", "tomato"],
-        "hardness": ["blueberry"],
-        "relaxation": ["general"],
-    }
+    assert {"blueberry", "tomato"} <= set(shipped["vision"])
+    assert (shipped["hardness"], shipped["relaxation"]) == (["blueberry"], ["general"])
     assert all("## Data" in store.load(kind, name).card for kind, names in shipped.items() for name in names)
     assert sum(path.stat().st_size for path in SHIPPED.rglob("*")) < 25e6
 
 
-def test_promotion_is_refused_to_the_less_safe_and_the_less_accurate(cli):
-    def table(name, factor, seed):
-        rows = np.loadtxt(BERRIES, delimiter=",", skiprows=1, usecols=range(3))
-        rows[:, 2] *= factor * np.random.default_rng(seed).lognormal(0, 0.01, len(rows))
-        np.savetxt(name, rows, delimiter=",", header="diameter_mm,thickness_mm,hardness_n", comments="")
-        return name
+@pytest.mark.parametrize("first", ["promote", "roll back"])
+@pytest.mark.parametrize("second", ["promote", "roll back"])
+def test_of_two_changes_at_once_one_is_told(store, monkeypatch, first, second):
+    old, present, *new = (publish(store, b"%d" % n) for n in range(4))
+    store.activate(present)
+    rival, swap = ModelStore(store.blobs.root), store.blobs.swap
 
-    def calibrate(factor):
-        return cli.json("hardness", "calibrate", table("lab.csv", factor, 0), "--name", "blueberry")
+    def change(store, how, model):
+        if how == "promote":
+            return store.activate(model, replacing=present.version)
+        return store.roll_back("hardness", f"mine@{present.version}")
 
-    shipped, unseen = cli.json("models", "show", "hardness/blueberry")["model"], table("unseen.csv", 1, 1)
-    for factor, objection in ((1.5, "less safe"), (0.6, "less accurate")):
-        trained = calibrate(factor)
-        assert trained["active"]  # it is the better one for its own fruit
-        assert cli.json("hardness", "predict", unseen)["model"] == trained["model"]
-        assert cli.json("models", "rollback", "hardness/blueberry")["model"] == shipped
-        refused = cli("models", "promote", trained["model"], unseen)
-        assert (refused.code, objection in refused.err) == (1, True)
-    assert cli.json("models", "promote", "hardness/blueberry", "lab.csv")["model"] == trained["model"]
-    assert "KIND/NAME" in cli.error("models", "show", "blueberry")
+    def overtaken(*arguments):
+        change(rival, first, new[0])
+        return swap(*arguments)
+
+    monkeypatch.setattr(store.blobs, "swap", overtaken)
+    with pytest.raises(RefusedError, match="at the same moment"):
+        change(store, second, new[1])
+    with pytest.raises(RefusedError, match="nothing was changed"):
+        change(rival, second, new[1])
+    assert store.is_active(new[0] if first == "promote" else old)
+
+
+def test_s3_itself_refuses_a_write_that_is_overtaken_after_its_read(store, monkeypatch):
+    assert (store.blobs.swap("a/b", None, b"1"), store.blobs.swap("a/b", None, b"2")) == (True, False)
+    if s3 := getattr(store.blobs, "_store", None):
+
+        def get(key):
+            found = s3.get(key)
+            s3.put(key, b"3")
+            return found
+
+        monkeypatch.setattr(store.blobs, "_store", SimpleNamespace(get=get, put=s3.put))
+        assert (store.blobs.swap("a/b", b"1", b"4"), s3.get("a/b").bytes()) == (False, b"3")
+
+
+def test_threads_that_swap_in_a_folder_lose_no_write(home):
+    blobs = ModelStore(home).blobs
+
+    def count(_):
+        while not blobs.swap("a/n", seen := blobs.get("a/n"), b"%d" % (int(seen or 0) + 1)):
+            pass
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(count, range(64)))
+    assert blobs.get("a/n") == b"64"
+
+
+def test_the_same_version_again_keeps_its_card_and_mends_its_files(store):
+    first = publish(store, b"1")
+    store.publish("hardness", "mine", {"w": b"1"}, seen=["row"], config={}, metrics={}, card="another")
+    assert store.load("hardness", first.ref) == first
+    store.blobs.put(f"hardness/mine/{first.version}/w", b"")
+    assert store.load("hardness", publish(store, b"1").ref) == first

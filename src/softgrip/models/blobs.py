@@ -1,6 +1,7 @@
 """Named bytes in a folder or on S3. Each write is all or nothing."""
 
 import contextlib
+import fcntl
 import os
 import shutil
 from collections.abc import Iterator
@@ -28,6 +29,9 @@ class Blobs(Protocol):
     def download(self, key: str, path: Path) -> None: ...
 
     def put(self, key: str, data: bytes | Path) -> None: ...
+
+    def swap(self, key: str, expected: bytes | None, data: bytes) -> bool:
+        """Write only if the key still holds `expected`, or for None does not exist. Says whether it did."""
 
     def listing(self, prefix: str) -> list[Blob]:
         """Oldest first."""
@@ -64,6 +68,16 @@ class FolderBlobs:
     def put(self, key: str, data: bytes | Path) -> None:
         with self._reaching():
             write_durably(self._path(key), data)
+
+    def swap(self, key: str, expected: bytes | None, data: bytes) -> bool:
+        lock = self._path(key).with_name(".lock")
+        with self._reaching():
+            lock.parent.mkdir(parents=True, exist_ok=True)
+            with lock.open("a") as held:
+                fcntl.flock(held, fcntl.LOCK_EX)
+                if unchanged := self.get(key) == expected:
+                    self.put(key, data)
+        return unchanged
 
     def listing(self, prefix: str) -> list[Blob]:
         found = []

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
 
-from obstore.exceptions import BaseError
+from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 from obstore.store import S3Store
 
 from softgrip.errors import InputError, UnavailableError
@@ -36,6 +36,16 @@ class S3Blobs:
     def put(self, key: str, data: bytes | Path) -> None:
         with self._reaching():
             self._store.put(key, data)
+
+    def swap(self, key: str, expected: bytes | None, data: bytes) -> bool:
+        with self._reaching(), contextlib.suppress(AlreadyExistsError, PreconditionError, FileNotFoundError):
+            if expected is None:
+                return bool(self._store.put(key, data, mode="create"))
+            found = self._store.get(key)
+            e_tag = found.meta["e_tag"]
+            if found.bytes().to_bytes() == expected:
+                return bool(self._store.put(key, data, mode={"e_tag": e_tag}))
+        return False
 
     def listing(self, prefix: str) -> list[Blob]:
         """Oldest first."""

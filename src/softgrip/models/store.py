@@ -7,15 +7,17 @@ A version is the hash of its manifest, which holds the hash of each file. It exi
 manifest does, so a reader sees all of it or none.
 """
 
+import contextlib
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from softgrip.errors import InputError, NotFoundError, SoftgripError
+from softgrip.errors import InputError, NotFoundError, RefusedError, SoftgripError
 from softgrip.models.blobs import FolderBlobs, open_blobs
 from softgrip.models.in_use import InUse
 from softgrip.names import require_name
@@ -51,6 +53,11 @@ class Model:
         return f"{self.kind}/{self.name}@{self.version}"
 
     @property
+    def shipped(self) -> bool:
+        """Whether it came with softgrip, and so learned from none of the user's fruit."""
+        return is_shipped(self.kind, self.name, self.version)
+
+    @property
     def seen(self) -> list[str]:
         """The fingerprints of the photos, rows or curves that it learned from."""
         return self.files[_SEEN].decode().split()
@@ -80,13 +87,20 @@ class ModelStore:
                     versions.setdefault(name, []).append(version)
         return versions
 
+    def stored_at(self, kind: str) -> dict[str, datetime]:
+        """By NAME@VERSION, for each version that was not shipped."""
+        keys = ((blob.key.split("/"), blob.written_at) for blob in self.blobs.listing(kind))
+        return {f"{parts[1]}@{parts[2]}": at for parts, at in keys if parts[3:] == [_MANIFEST]}
+
     def resolve(self, kind: str, name: str) -> tuple[str, str]:
-        """The name and the version, of NAME or NAME@VERSION."""
-        name, _, version = name.partition("@")
+        """The name and the version, of NAME or NAME@VERSION. KIND/ may stand before it."""
+        name, _, version = name.removeprefix(f"{kind}/").partition("@")
         require_name("model name", name)
         if version:
             return name, require_name("model version", version)
         if not (history := self.history(kind, name)):
+            if waiting := self.versions(kind).get(name):
+                raise NotFoundError(f"no version of {kind}/{name} is promoted; the newest is {waiting[-1]}")
             raise NotFoundError(
                 f"no {kind} model named {name!r}; known: {', '.join(self.names(kind)) or 'none'}"
             )
@@ -117,34 +131,61 @@ class ModelStore:
         model = build_model(kind, name, files, seen=seen, config=config, metrics=metrics, card=card)
         self.add(model)
         if not self.history(kind, name):
-            self.activate(model)
+            with contextlib.suppress(RefusedError):  # another was first
+                self.activate(model, replacing="")
         return model
 
     def add(self, model: Model) -> None:
+        """A version that is stored whole stays as it is, card and all."""
+        with contextlib.suppress(SoftgripError):
+            self.load(model.kind, f"{model.name}@{model.version}")
+            return
         for file, data in model.stored_files().items():
             self.blobs.put(f"{model.kind}/{model.name}/{model.version}/{file}", data)
 
-    def activate(self, model: Model) -> None:
-        if not self.is_active(model):
-            self.in_use.write(
-                model.kind, model.name, [*self.in_use.read(model.kind, model.name), model.version]
-            )
+    def activate(self, model: Model, *, replacing: str | None = None) -> None:
+        """With `replacing`, only if that version is still the one in use; "" stands for none."""
+
+        def append(own: list[str]) -> list[str]:
+            present = self._require_present(model.kind, model.name, own, replacing)
+            return own if present == model.version else [*own, model.version]
+
+        self.in_use.change(model.kind, model.name, append)
 
     def is_active(self, model: Model) -> bool:
-        return self.history(model.kind, model.name)[-1:] == [model.version]
+        return self.active_version(model.kind, model.name) == model.version
+
+    def active_version(self, kind: str, name: str) -> str:
+        """Empty if none has been put to use."""
+        return "".join(self.history(kind, name)[-1:])
 
     def roll_back(self, kind: str, name: str) -> Model:
-        """Go back to the version that was in use before, if it is still whole."""
-        self.resolve(kind, name)
-        if len(history := self.history(kind, name)) < 2:
-            raise InputError(f"{kind}/{name} has had no earlier version in use")
-        earlier = self.load(kind, f"{name}@{history[-2]}")
-        self.in_use.write(kind, name, self.in_use.read(kind, name)[:-1])
-        return earlier
+        """Undo NAME@VERSION, or the version now in use, if the one before it is still whole."""
+        name, version = self.resolve(kind, name)
+        earlier = []
+
+        def drop(own: list[str]) -> list[str]:
+            self._require_present(kind, name, own, version)
+            if len(history := [*self._shipped.read(kind, name), *own]) < 2:
+                raise InputError(f"{kind}/{name} has had no earlier version in use")
+            earlier.append(self.load(kind, f"{name}@{history[-2]}"))
+            return own[:-1]
+
+        self.in_use.change(kind, name, drop)
+        return earlier[0]
 
     def history(self, kind: str, name: str) -> list[str]:
         """The versions that have been in use, the present one last."""
         return [*self._shipped.read(kind, name), *self.in_use.read(kind, name)]
+
+    def _require_present(self, kind: str, name: str, own: list[str], expected: str | None) -> str:
+        present = "".join([*self._shipped.read(kind, name), *own][-1:])
+        if expected not in (None, present):
+            raise RefusedError(
+                f"the version in use is now {kind}/{name}@{present or 'none'}, not {expected or 'none'}, "
+                "so nothing was changed"
+            )
+        return present
 
 
 def build_model(
@@ -176,6 +217,10 @@ def verify_model(kind: str, name: str, version: str, read: Callable[[str], bytes
     if _hash(described)[:12] != version or any(_hash(files[f]) != s for f, s in manifest.sha256.items()):
         raise SoftgripError(f"model {ref} is damaged: it fails its checksum")
     return Model(kind, name, version, manifest, files, (read(_CARD) or b"").decode(), described)
+
+
+def is_shipped(kind: str, name: str, version: str) -> bool:
+    return (SHIPPED / kind / name / version).is_dir()
 
 
 def split_ref(ref: str) -> tuple[str, str]:
