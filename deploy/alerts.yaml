@@ -24,6 +24,10 @@ groups:
         for: 10m
         labels: {severity: warn}
         annotations: {summary: Over 5 % of grips end in a drop, a miss or doubt. Check the pads and the arm's aim.}
+      - alert: FleetAlert
+        expr: max by (kind) (softgrip_open_alerts) > 0
+        labels: {severity: warn}
+        annotations: {summary: "An alert of the kind {{ $labels.kind }} is open; see the console, or `softgrip fleet alerts`."}
       - alert: CallsFailing
         expr: >-
           sum by (method) (rate(softgrip_rpc_calls_total{code=~"UNAVAILABLE|INTERNAL|DEADLINE_EXCEEDED"}[5m]))

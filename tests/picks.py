@@ -3,6 +3,8 @@
 import uuid
 from datetime import UTC, datetime
 
+import numpy as np
+
 from softgrip.models.store import SHIPPED
 from softgrip.outcomes import reason_of, state_of
 from softgrip.v1.picker_pb2 import Pick
@@ -28,3 +30,13 @@ def a_pick(
     if outcome not in ("planned", "refused"):
         pick.result.peak_force_n = 2.0
     return pick
+
+
+def lab_table(path, level=1.0, rows=60, sizes_mm=(12, 24), seed=0):
+    """At a level of 1, a 17 mm fruit bursts at 7.2 N."""
+    rng = np.random.default_rng(seed)
+    diameter_mm = rng.uniform(*sizes_mm, rows)
+    force_n = level * 1.75 * np.sqrt(diameter_mm) * rng.lognormal(0, 0.04, rows)
+    table = np.c_[diameter_mm, diameter_mm * rng.uniform(0.58, 0.72, rows), force_n]
+    np.savetxt(path, table, "%.2f", ",", header="diameter_mm,thickness_mm,hardness_n", comments="")
+    return path

@@ -61,23 +61,23 @@ def in_cluster(
     from softgrip_records.fleet import Fleet
     from softgrip_records.fleet_servicer import FleetServicer
     from softgrip_records.in_use import VersionsInUse
+    from softgrip_records.monitor import Monitor
     from softgrip_records.permits import Permits
     from softgrip_records.records import DatabasePlans, Records
     from softgrip_records.servicer import RecordServicer
 
     engine, link, credentials = parts.engine, AttachedLink(shared), parts.credentials
-    records, fleet = Records(engine), Fleet(engine, link)
-    for loop in (fleet.follow(), fleet.contacts.keep_saved(), records.keep_expiring_plans()):
+    crops = CropStore(parts.store, parts.settings.home)
+    records, fleet, monitor = Records(engine), Fleet(engine, link), Monitor(engine, crops)
+    for loop in (fleet.follow(), fleet.contacts.keep_saved(), records.keep_expiring_plans(), monitor.watch()):
         parts.start(loop)
     if credentials and isinstance(shared, RedisLink):
         parts.start(credentials.admit_robots(shared))
-    versions = VersionsInUse(parts.store, CropStore(parts.store, parts.settings.home))
+    versions, identify = VersionsInUse(parts.store, crops), credentials.identify if credentials else None
     return [
         picker(parts, link, DatabasePlans(records), fleet, frames, here, models_here=models_here),
         RecordServicer(engine, frames, fleet.heard),
-        FleetServicer(
-            fleet, link, Permits(engine), versions, credentials.identify if credentials else None, resident
-        ),
+        FleetServicer(fleet, link, Permits(engine), versions, monitor, identify, resident),
     ]
 
 
@@ -92,7 +92,7 @@ async def on_board(
     """All that a pick needs, with `to_fleet` holding the credentials for what goes on beside it."""
     gripper = parts.stack.enter_context(drive_gripper(gripper_url, parts.settings.home))
     frames, link = frame_store(parts, on_board=True), MemoryLink()
-    journal = open_journal(parts, robot_id, make_room=frames.prune)
+    journal = open_journal(parts, robot_id, make_room=frames.give_way)
     permit = Permit(journal)
     gateway = await start_gateway(
         parts, link, robot_id, gripper, journal, relaxation=parts.channel(here), permit=permit

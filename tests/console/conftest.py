@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from softgrip.db import open_database
 from softgrip_records.records import Records
+from tests.browser import tablet
 from tests.support import SOFTGRIP, Daemon
 
 
@@ -42,3 +43,9 @@ def served(tmp_path_factory):
         daemon.process.terminate()
         code = daemon.process.wait(30)
     assert (code, "Traceback" in (log := daemon.log.read_text())) == (0, False), log
+
+
+@pytest.fixture
+def page(served):
+    with tablet(served.daemon.console) as page:
+        yield page

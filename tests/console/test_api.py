@@ -61,7 +61,7 @@ def test_a_page_has_a_hundred_and_an_export_has_them_all(served):
 @pytest.mark.parametrize(
     ("query", "cause"),
     [
-        ("robot=r", "robot: Extra"),
+        ("robot=r", "The robot is not something"),
         ("outcome=eaten", "'picked'"),
         ("since=2026-01-01T00:00", "timezone"),
         ("after=x", "no pick"),
@@ -202,7 +202,7 @@ def test_a_worse_model_is_never_promoted_and_a_card_holds_no_markup(served):
     credit = "<img src=x> [a](//site.example) ![b](//site.example)"
     spec = {"kind": "hardness", "name": "blueberry", "base": "blueberry", "credit": credit}
     trained = finished(served.api, served.api.post("/jobs", json=spec | {"dataset_id": dataset(doubled)}))
-    assert (trained["comparison"]["passed"], trained["active"]) == (True, False)  # it waits to be promoted
+    assert (trained["verdict"], trained["active"]) == ("needs_override", False)
     card = served.api.get(f"/models/{trained['model'].replace('@', '/')}").json()["card_html"]
     assert ("&lt;img" in card, re.findall("<(?:img|a) ", card)) == (True, [])
 
@@ -210,7 +210,7 @@ def test_a_worse_model_is_never_promoted_and_a_card_holds_no_markup(served):
     compared = finished(served.api, served.api.post("/jobs", json=review))
     assert compared["comparison"]["candidate_unsafe"] > 0.3
     promoted = finished(served.api, served.api.post(f"/jobs/{compared['job_id']}/promote"))
-    assert (promoted["active"], "less safe" in promoted["note"]) == (False, True)
+    assert (promoted["verdict"], "less safe" in promoted["note"]) == ("refused", True)
     assert served.api.get(f"/models/{HARDNESS.replace('@', '/')}").json()["active"]
     assert served.api.post("/models/rollback", json={"model": trained["model"]}).status_code == 409
 

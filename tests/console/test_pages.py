@@ -6,24 +6,13 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
-import pytest
 from playwright.sync_api import expect
 
-from tests.browser import press, tablet
+from softgrip import Client, load_frame
+from tests.browser import press
+from tests.console.pages import fits_a_phone, shows
 from tests.picks import HARDNESS, a_pick
 from tests.support import BERRIES, berry_scene, save_scene, wait_for
-
-
-@pytest.fixture
-def page(served):
-    with tablet(served.daemon.console) as page:
-        yield page
-
-
-def shows(page, text):
-    """Also that the page is no wider than the tablet."""
-    expect(page.get_by_text(text).first).to_be_visible()
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def state(served):
@@ -36,7 +25,7 @@ def test_an_operator_stops_one_robot_then_all_and_resets(served, page):
     for button in ("Stop robot-1", "Stop all"):
         expect(robot.get_by_text("Idle")).to_be_visible()
         press(page, button)
-        shows(page, "Stopped: robot-1.")
+        expect(robot.get_by_text("Stopped")).to_be_visible()
         press(page, "Reset robot-1")
         press(page, "Not now")
         assert state(served) == "stopped"
@@ -56,7 +45,7 @@ def test_a_tap_on_stop_survives_the_page_renewing_under_it(served, page):
     for _ in range(2):
         page.wait_for_event("response", lambda response: response.url.endswith("/robots"))
     page.mouse.up()
-    shows(page, "Stopped: robot-1.")
+    expect(page.get_by_role("region", name="robot-1").get_by_text("Stopped")).to_be_visible()
     stop_id = served.api.get("/robots").json()["robots"][0]["status"]["stop_id"]
     assert served.api.post("/robots/robot-1/reset", json={"stop_id": stop_id}).is_success
 
@@ -101,6 +90,11 @@ def test_from_the_fleet_to_one_picks_frame_reasons_and_curve(served, page):
         shows(page, text)
     expect(page.get_by_alt_text("this fruit outlined")).to_have_js_property("naturalWidth", 900)
     assert "NaN" not in page.content()
+    shows(page, "Uncalibrated", "Classed as mature, colour score 1.00", "allows for fruit a quarter softer")
+    fits_a_phone(page)
+    press(page, "Zoom")
+    expect(page.get_by_alt_text("Enlarged")).to_have_js_property("width", 2400)
+    fits_a_phone(page)
 
 
 def test_trying_a_photo_and_an_export(page):
@@ -133,36 +127,52 @@ def test_trying_a_photo_and_an_export(page):
 def test_a_lab_imports_results_retrains_promotes_and_rolls_back(served, page):
     rng, markup = np.random.default_rng(0), "<img src=x onerror=alert(1)>"
     picks = served.add([a_pick("row-2", diameter_mm=size) for size in np.linspace(14, 21, 20)])
-    lines = [f"{pick.pick_id};{markup};{rng.normal(6.5, 0.3):.2f}".replace(".", ",") for pick in picks]
+    lines = [f"{pick.pick_id};{markup};{rng.normal(5.5, 0.2):.2f}".replace(".", ",") for pick in picks]
     Path("tested.csv").write_text("\n".join(["Pick ID;Variety;Rupture force (N)", *lines]))
     page.goto("/#/learning")
     shows(page, "No results yet")
     page.get_by_label("Results").set_input_files("tested.csv")
     press(page, "Import")
-    for text in ("20 fruit added", "20 of 20", "row-2", markup):
-        shows(page, text)
+    shows(page, "20 fruit added", "20 of 20", "row-2", markup, "No robot is assigned this cultivar")
     expect(page.get_by_role("img", name="Predicted against").locator("circle.limit")).to_have_count(20)
+    fits_a_phone(page)
 
-    def limit_n():
-        photo = save_scene(berry_scene((2,)))[0].read_bytes()
-        (fruit,) = served.api.post("/try/photo", files={"photo": photo}, data={"mm_per_px": 0.2}).json()[
-            "fruits"
-        ]
-        return next(step["value"] for step in fruit["why"] if step["name"] == "limit")
-
-    before_n = limit_n()
-    press(page, "Retrain")
-    shows(page, "may be promoted")
-    assert limit_n() == before_n > 6.5
-    press(page, "Promote")
-    press(page, "Promote")
-    shows(page, "is now in use")
-    assert wait_for(lambda: limit_n() < 6)
     page.get_by_role("link", name="Models").click()
-    press(page, "Roll back")
-    press(page, "Roll back")
-    shows(page, f"{HARDNESS} is in use again")
-    assert wait_for(lambda: limit_n() == before_n)
+    page.get_by_text("Assign robots").click()
+    page.get_by_label("Robots").fill("robot-1")
+    page.get_by_label("Cultivar").first.fill(markup)
+    press(page, "Assign")
+    shows(page, "robot-1: Blueberry", "Uncalibrated")
+    fits_a_phone(page)
+    frame = load_frame(save_scene(berry_scene((2,)))[0], mm_per_px=0.2)
+
+    def plan():
+        with Client("robot-1", served.daemon.address) as robot:
+            return robot.plan(frame)[0]
+
+    before = wait_for(lambda: (pick := plan()).cultivar and pick)
+    page.get_by_role("link", name="Learning").click()
+    press(page, "Retrain")
+    shows(page, "may be promoted", "The limit at the pick failed on 20 of 20")
+    assert (plan().order.window.limit_n, before.uncalibrated) == (before.order.window.limit_n, True)
+    press(page, "Promote")
+    page.get_by_label("Try it first on").fill("robot-1")
+    press(page, "Promote")
+    shows(page, "is on trial with robot-1")
+    assert not wait_for(lambda: (pick := plan()).order.window.limit_n < 4.5 and pick).uncalibrated
+    page.get_by_role("link", name="Models").click()
+    shows(page, "nothing to compare it with")
+    fits_a_phone(page)
+    press(page, "End the trial")
+    press(page, "End it")
+    wait_for(lambda: plan().uncalibrated)
+    page.go_back()
+    press(page, "Promote")
+    press(page, "Promote")
+    shows(page, "is now in use, by robot-1")
+    wait_for(lambda: plan().order.window.limit_n < 4.5)
+    served.api.post("/assignments", json={"robots": ["robot-1"]}).raise_for_status()
+    assert wait_for(lambda: HARDNESS in plan().models)
 
 
 def test_tuning_from_a_table_shows_its_trials_and_a_bad_table_its_lines(page):
@@ -170,7 +180,7 @@ def test_tuning_from_a_table_shows_its_trials_and_a_bad_table_its_lines(page):
     for table, outcome in (("bad.csv", "line 2: hardness_n is 'soft'"), (BERRIES, "Best spread")):
         page.goto("/#/models")
         page.get_by_label("Job", exact=True).select_option("tune-rbf")
-        page.get_by_label("Model's name").fill("tuned")
+        page.get_by_label("Model's name").fill("hardness/tuned")
         page.get_by_label("Trials").fill("16")
         page.locator("[type=file]").set_input_files(table)
         press(page, "Start")

@@ -6,12 +6,11 @@ import openpyxl
 import pytest
 from scipy.stats import binomtest
 
-from softgrip.errors import InputError
+from softgrip.errors import InputError, refuse_lines
 from softgrip.grippers import load_profile
-from softgrip.v1.records_pb2 import InspectionSums
 from softgrip_console.explain import explain
 from softgrip_console.inspection_table import read_inspections
-from softgrip_console.scores import Rate, model_name
+from softgrip_console.scores import Rate
 from tests.picks import a_pick
 
 CLEAN = "pick_id,rupture_force_n,damaged\naa,9.80665,yes\nbb,,no\n"
@@ -23,7 +22,9 @@ def read(text, encoding="utf-8", **options):
 
 
 def found_in(path, **options):
-    rows = read_inspections(path, **options).picks
+    sheet = read_inspections(path, **options)
+    refuse_lines("Nothing was imported:", sorted(sheet.bad_lines.items()))
+    rows = sheet.picks
     return [
         (row.pick_id, round(row.inspection.measured_hardness_n, 4), row.inspection.damaged) for row in rows
     ]
@@ -105,14 +106,3 @@ def test_the_explanation_names_what_set_the_limit_and_what_lowered_it(bound, nam
 def test_a_rates_upper_bound_is_wilsons(count, total):
     interval = binomtest(count, total, alternative="less").proportion_ci(method="wilson")
     assert Rate.among(count, total).at_most == pytest.approx(interval.high, rel=1e-3)
-
-
-def test_one_cultivars_fruit_never_retrains_a_model_that_others_share():
-    def planned(cultivar, model):
-        return InspectionSums(
-            crop="blueberry", cultivar=cultivar, hardness_model=f"hardness/{model}@1", fruit=9
-        )
-
-    assert model_name("blueberry", "duke", [planned("duke", "farm")]) == "farm"
-    shared = [planned("o'neal", "farm"), planned("duke", "farm")]
-    assert model_name("blueberry", "o'neal", shared) == "blueberry-o-neal"

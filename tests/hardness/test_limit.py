@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -76,11 +78,16 @@ def test_features_without_signal_give_way_to_the_population():
     assert np.ptp(limits(model, {"diameter_mm": np.array([14, 22]), "thickness_mm": np.array([9, 14])})) == 0
 
 
+def test_the_shipped_limit_allows_for_a_cultivar_a_quarter_softer(shipped):
+    unseen = cultivar(5000, 0.07, 1, level=1.8)
+    assert np.mean(limits(shipped, unseen.columns) > unseen.force_n) <= 0.01
+
+
 def test_twenty_soft_berries_bring_the_limit_down(shipped):
     model, metrics, *_ = calibrate(shipped, cultivar(20, 0.07, 0, level=1.6))
     unseen = cultivar(5000, 0.07, 1, level=1.6)
     assert metrics["cv_rmse_n"] < 0.25 * metrics["candidates"]["uncalibrated"]["rmse_n"]
-    assert np.mean(limits(shipped, unseen.columns) > unseen.force_n) > 0.5
+    assert np.mean(limits(replace(shipped, uncalibrated=False), unseen.columns) > unseen.force_n) > 0.5
     assert np.mean(limits(model, unseen.columns) > unseen.force_n) <= 0.01
 
 
@@ -118,8 +125,11 @@ async def test_a_named_model_serves_batches(home, shipped):
         ask = HardnessServiceStub(channel).Predict
         default = await ask(PredictRequest(specimens=[berry]))
         soft = await ask(PredictRequest(model="soft", specimens=[berry] * 500 + [Specimen(diameter_mm=17)]))
+        other = await ask(PredictRequest(model="soft", specimens=[berry], other_cultivar=True))
         with pytest.raises(InputError, match="known: blueberry, soft"), calling("it"):
             await ask(PredictRequest(model="other"))
     assert (soft.model, len(soft.predictions)) == (ref, 501)
-    assert soft.predictions[0].limit_n < 0.75 * default.predictions[0].limit_n
+    assert soft.predictions[0].limit_n < default.predictions[0].limit_n
+    assert (default.uncalibrated, soft.uncalibrated, other.uncalibrated) == (True, False, True)
+    assert other.predictions[0].limit_n < 0.9 * soft.predictions[0].limit_n
     assert "thickness_mm is missing" in soft.predictions[-1].detail

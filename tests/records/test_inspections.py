@@ -40,6 +40,7 @@ def test_a_test_and_an_inspection_merge_and_nothing_is_replaced_unasked(engine):
     ("found", "cause"),
     [
         ({"measured_hardness_n": 984}, "check its unit"),
+        ({"measured_hardness_n": 0.072}, "far below"),
         ({"measured_hardness_n": 0}, "must be between"),
         ({"measured_hardness_n": math.nan}, "must be between"),
         ({"measured_hardness_n": 7}, "an earlier line"),
@@ -79,3 +80,19 @@ def test_scores_count_each_fruit_only_where_it_is_evidence(engine):
     assert (scored.bias_n, scored.rmse_n) == pytest.approx((9.5 / 4, math.sqrt((2.5**2 + 3**2 + 4**2) / 4)))
     assert {p.pick_id for p in measured(engine, trainable=True)} == {pick.pick_id for pick, _ in rows[:3]}
     assert measured(engine, cultivar="duke") == measured(engine, robot_id="other") == []
+
+
+def test_a_fruit_has_its_robots_cultivar_unless_one_is_stated_and_findings_can_be_removed(engine):
+    picks = [a_pick(), a_pick()]
+    for pick in picks:
+        pick.cultivar = "duke"
+    Records(engine).add(picks)
+    add(
+        engine,
+        (picks[0], {"measured_hardness_n": 9}),
+        (picks[1], {"measured_hardness_n": 9, "cultivar": "x"}),
+    )
+    add(engine, *((pick, {"damaged": False}) for pick in picks))
+    assert sorted(each.inspection.cultivar for each in measured(engine)) == ["duke", "x"]
+    inspections.remove(engine, picks[0].pick_id)
+    assert [each.pick_id for each in measured(engine)] == [picks[1].pick_id]

@@ -1,14 +1,18 @@
 """`softgrip fleet ...`: robots, through a picker."""
 
-from typing import Annotated
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any
 
 import typer
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
 
 from softgrip import Client
 from softgrip.errors import SoftgripError
 from softgrip.rpc.channel import calling, open_channel
 from softgrip.settings import load_settings
-from softgrip.v1.fleet_pb2 import ConfigurePermitRequest
+from softgrip.v1 import fleet_pb2 as pb
 from softgrip.v1.fleet_pb2_grpc import FleetServiceStub
 from softgrip.v1.vision_pb2 import Frame
 from softgrip_app import tables
@@ -16,10 +20,13 @@ from softgrip_app.cli.output import Json, Report, show
 from softgrip_app.harvest import describe_pick
 
 app = typer.Typer(
-    help="Stop and reset robots, and read their records, through a picker.", no_args_is_help=True
+    help="Stop, reset and assign robots, and read their records, through a picker.", no_args_is_help=True
 )
 
 Picker = Annotated[str | None, typer.Option(metavar="HOST:PORT")]
+Robots = Annotated[list[str] | None, typer.Argument(help="Default: those of --group.")]
+
+_CALL_S = 30.0
 
 
 @app.command()
@@ -64,16 +71,70 @@ def permit(
     as_json: Json = False,
 ) -> None:
     """How long an on-board robot goes on picking out of contact, and so how late a stop can reach it."""
-    settings = load_settings()
-    address = picker or settings.picker_address
-    request = ConfigurePermitRequest(duration_s=None if minutes is None else 60 * minutes)
-    with open_channel(address, settings) as channel, calling(f"the picker at {address}"):
-        duration_s = FleetServiceStub(channel).ConfigurePermit(request, timeout=10).duration_s
+    request = pb.ConfigurePermitRequest(duration_s=None if minutes is None else 60 * minutes)
+    with _fleet(picker) as fleet:
+        duration_s = fleet.ConfigurePermit(request, timeout=_CALL_S).duration_s
     show(
         {"permit_s": duration_s},
         as_json,
         f"A permit lasts {duration_s / 60:g} min from a robot's last contact.",
     )
+
+
+@app.command()
+def assign(
+    crop: Annotated[str, typer.Option(help="One of `softgrip crops list`.")],
+    robots: Robots = None,
+    cultivar: str = "",
+    group: Annotated[str, typer.Option(help="The robots join it, and all of it gets this fruit.")] = "",
+    model: Annotated[str, typer.Option(help="The cultivar's hardness model. Default: its own.")] = "",
+    picker: Picker = None,
+    as_json: Json = False,
+) -> None:
+    """Say which crop and cultivar robots pick, and so which model plans their fruit."""
+    _assign(
+        pb.AssignRequest(robots=robots, group=group, crop=crop, cultivar=cultivar, hardness_model=model),
+        picker,
+        as_json,
+    )
+
+
+@app.command()
+def unassign(robots: Robots = None, group: str = "", picker: Picker = None, as_json: Json = False) -> None:
+    """Let each frame name its crop again, and the crop its model."""
+    _assign(pb.AssignRequest(robots=robots, group=group), picker, as_json)
+
+
+@app.command()
+def assignments(picker: Picker = None, as_json: Json = False) -> None:
+    """Which model plans each robot's fruit, and how each canary is doing."""
+    with _fleet(picker) as fleet:
+        found = fleet.ListAssignments(pb.ListAssignmentsRequest(), timeout=_CALL_S)
+    lines = _assignment_lines(found.robots)
+    for trial in found.canaries:
+        lines.append(f"Canary {trial.model}, against the other robots:")
+        lines += (
+            f"    {m.name}: {m.canary_count} of {m.canary_total}, against {m.rest_count} of {m.rest_total}"
+            for m in trial.measures
+        )
+    show(_plain(found), as_json, *(lines or ["No robots yet."]))
+
+
+@app.command()
+def alerts(
+    acknowledge: Annotated[
+        str, typer.Option(help="Close this one, and take things as they now are for normal.", metavar="ID")
+    ] = "",
+    picker: Picker = None,
+    as_json: Json = False,
+) -> None:
+    """Softer fruit, a drifted sensor or camera, and canaries that were rolled back."""
+    with _fleet(picker) as fleet:
+        if acknowledge:
+            fleet.AcknowledgeAlert(pb.AcknowledgeAlertRequest(alert_id=acknowledge), timeout=_CALL_S)
+        found = fleet.ListAlerts(pb.ListAlertsRequest(), timeout=_CALL_S)
+    lines = [f"{a.alert_id}  {a.raised_at.ToDatetime():%Y-%m-%d %H:%M} UTC  {a.detail}" for a in found.alerts]
+    show(_plain(found), as_json, *(lines or ["No open alerts."]))
 
 
 @app.command()
@@ -92,3 +153,32 @@ def record(pick_id: str, picker: Picker = None, report: Report = None, as_json: 
             report, Frame(image=found.image) if found.HasField("image") else None, [found.pick], summary
         )
     show({"robot_id": robot_id, **row}, as_json, tables.picks([row]), summary)
+
+
+@contextlib.contextmanager
+def _fleet(picker: str | None) -> Iterator[FleetServiceStub]:
+    settings = load_settings()
+    address = picker or settings.picker_address
+    with open_channel(address, settings) as channel, calling(f"the picker at {address}"):
+        yield FleetServiceStub(channel)
+
+
+def _assign(request: pb.AssignRequest, picker: str | None, as_json: bool) -> None:
+    with _fleet(picker) as fleet:
+        done = fleet.Assign(request, timeout=_CALL_S)
+    show(_plain(done), as_json, *_assignment_lines(done.robots))
+
+
+def _assignment_lines(robots: Sequence[pb.RobotAssignment]) -> list[str]:
+    def line(robot: pb.RobotAssignment) -> str:
+        fruit = f"{robot.crop} {robot.cultivar}".strip() or "not assigned"
+        model = robot.model + ", canary" * robot.canary + ", uncalibrated" * robot.uncalibrated
+        return (
+            f"{robot.robot_id}{robot.group and f' ({robot.group})'}: {fruit}; {model or 'no hardness model'}"
+        )
+
+    return list(map(line, robots))
+
+
+def _plain(message: Message) -> dict[str, Any]:
+    return MessageToDict(message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True)

@@ -29,6 +29,7 @@ def run_job(spec: pb.JobSpec, data: Path, tuner: str | None) -> dict[str, Any]:
     """Run a job to its end. Gives its scores, its model, and a note on whether that is in use."""
     from softgrip_app.training import jobs
 
+    spec.data_name = data.resolve().name
     with progress(spec.kind.capitalize()) as report:
         if tuner:
             with contextlib.closing(jobs.Tuner(tuner)) as client:
@@ -107,6 +108,10 @@ def _describe(job: pb.Job) -> dict[str, Any]:
         "error": job.error or None,
         "model": result.model or None,
         "active": result.active,
+        "verdict": pb.Verdict.Name(result.verdict).removeprefix("VERDICT_").lower()
+        if result.verdict
+        else None,
+        "data": job.spec.data_name or None,
         "note": result.note,
     }
     if job.trials:
@@ -125,6 +130,6 @@ def _trial(trial: pb.Trial) -> dict[str, Any]:
 
 
 def _listing(rows: list[dict[str, Any]]) -> tables.Section:
-    names = ("job_id", "job_kind", "name", "state")
-    columns = [(header, key, "") for header, key in zip(("Job", "Kind", "Name", "State"), names, strict=True)]
+    names = ("job_id", "job_kind", "name", "data", "state", "verdict")
+    columns = [(key.removeprefix("job_").capitalize(), key, "") for key in names]
     return tables.section("", rows, *columns, ("Done", "progress", ".0%"), ("Error", "error", ""))

@@ -1,5 +1,6 @@
 """`softgrip models ...`."""
 
+import getpass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,9 +8,8 @@ import typer
 
 from softgrip.errors import RefusedError
 from softgrip.settings import load_settings
-from softgrip.v1.tuner_pb2 import ExportOptions, JobSpec
-from softgrip_app import tables
-from softgrip_app.cli.output import Json, model_store, show
+from softgrip.v1.tuner_pb2 import VERDICT_CANARY, VERDICT_PROMOTED, ExportOptions, JobSpec
+from softgrip_app.cli.output import Json, crop_store, model_store, names, show
 from softgrip_app.cli.reading import Columns, Sheet, Skip, mapping, table_options
 from softgrip_app.cli.relaxation import Specimen
 
@@ -24,35 +24,42 @@ Ref = Annotated[str, typer.Argument(help="KIND/NAME, or KIND/NAME@VERSION.")]
 @app.command("list")
 def list_models(as_json: Json = False) -> None:
     """Every version, oldest first."""
-    from softgrip.models.store import KINDS
+    from softgrip.models.choice import model_users, users_of
+    from softgrip_tuner.versions import VersionList
 
-    store = model_store()
-    rows = [
-        {"kind": kind, "name": name, "version": version, "active": version == active}
-        for kind in KINDS
-        for name, versions in sorted(store.versions(kind).items())
-        for active in [store.resolve(kind, name)[1]]
-        for version in versions
-    ]
-    listed = [
-        {"ref": "{kind}/{name}@{version}".format(**row), "use": "in use" if row["active"] else ""}
-        for row in rows
-    ]
-    show({"models": rows}, as_json, tables.section("", listed, ("Model", "ref", ""), ("", "use", "")))
+    users, rows, listed = model_users(crop_store()), [], []
+    for model in VersionList(model_store()).models():
+        for each in model.summaries:
+            ref, active = f"{model.kind}/{model.name}@{each.version}", each.version == model.active_version
+            at = each.stored_at.ToJsonString() if each.HasField("stored_at") else None
+            row = {"kind": model.kind, "name": model.name, "version": each.version, "active": active}
+            used_by = users_of(users, ref, active=active)
+            rows.append(row | {"used_by": used_by, "stored_at": at, "data": each.data, "score": each.score})
+            about = ", ".join(filter(None, [at[:10] if at else "shipped", each.data, each.score]))
+            listed.append(f"{ref}{_use(used_by, active=active)}\n    {about}")
+    show({"models": rows}, as_json, *listed)
 
 
 @app.command("show")
 def show_model(ref: Ref, as_json: Json = False) -> None:
-    """A version's card."""
+    """A version's card, and any objection to it or override of one."""
+    from softgrip.models.choice import model_users, users_of
+    from softgrip.models.notes import read_notes
+
     store = model_store()
     model = store.load(*_split(store, ref))
+    active, notes = store.is_active(model), read_notes(store.blobs, model.ref)
+    used_by = users_of(model_users(crop_store()), model.ref, active=active)
     result = {
         "model": model.ref,
-        "active": store.is_active(model),
+        "active": active,
+        "used_by": used_by,
         **model.manifest.model_dump(),
         "card": model.card,
+        "notes": [note.model_dump(mode="json") for note in notes],
     }
-    show(result, as_json, f"{model.ref}{', in use' * store.is_active(model)}\n", model.card)
+    noted = (f"{n.written_at:%Y-%m-%d} {n.kind}{n.author and f' by {n.author}'}: {n.text}" for n in notes)
+    show(result, as_json, f"{model.ref}{_use(used_by, active=active)}\n", model.card, *noted)
 
 
 @app.command()
@@ -63,37 +70,62 @@ def promote(
     sheet: Sheet = "",
     skip_bad_rows: Skip = False,
     specimen: Specimen = "",
+    override: Annotated[
+        str, typer.Option(help="Why to promote it despite other evidence. It is recorded.", metavar="REASON")
+    ] = "",
+    canary: Annotated[str, typer.Option(help="Try it on these robots or groups only.", metavar="A,B")] = "",
     as_json: Json = False,
 ) -> None:
-    """Put a version (default: the newest) to use, unless it is less safe or less accurate on DATA."""
-    from softgrip.models.learning import Task
+    """Put a version (default: the newest) to use, unless DATA or earlier evidence is against it."""
     from softgrip_app.training.catalogue import CATALOGUE
-    from softgrip_tuner.promotion import review
+    from softgrip_app.training.jobs import open_runner
+    from softgrip_tuner.promotion import carry_out, review
 
     store = model_store()
     kind, name = _split(store, ref)
-    if "@" not in name:
-        name = f"{store.resolve(kind, name)[0]}@{store.versions(kind)[name][-1]}"
+    if versions := store.versions(kind).get(name):
+        name = f"{name}@{versions[-1]}"
     candidate = store.load(kind, name)
     spec = JobSpec(
         table=table_options("", columns, "", skip_bad_rows, sheet),
         exports=ExportOptions(specimen=specimen, columns=mapping(columns), sheet=sheet),
+        override_reason=override,
+        canary_robots=names(canary),
+        author=getpass.getuser() if override else "",
     )
-    verdict = review(
-        Task(spec, data, store, load_settings().home), candidate, CATALOGUE.judge, promote=True
-    ).note
-    if not store.is_active(candidate):
-        raise RefusedError(verdict)
-    show({"model": candidate.ref, "note": verdict}, as_json, verdict)
+    with open_runner(load_settings()) as runner:
+        task = runner.task(spec, data)
+        result = carry_out(task, candidate, review(task, candidate, CATALOGUE.judge, CATALOGUE.critic))
+    if result.verdict not in (VERDICT_PROMOTED, VERDICT_CANARY):
+        raise RefusedError(result.note)
+    show({"model": candidate.ref, "note": result.note}, as_json, result.note)
 
 
 @app.command()
-def rollback(ref: Annotated[str, typer.Argument(help="KIND/NAME.")], as_json: Json = False) -> None:
-    """Go back to the version that was in use before."""
+def rollback(ref: Ref, as_json: Json = False) -> None:
+    """Go back to the version that was in use before. Naming a canary's version ends its trial."""
+    from softgrip.models.assignments import end_canary, read_assignments, running_canaries
+
     store = model_store()
-    kind, name = _split(store, ref)
-    model = store.roll_back(kind, name.partition("@")[0])
-    show({"model": model.ref}, as_json, f"{model.ref} is in use again.")
+    kind, named = _split(store, ref)
+    name, version = store.resolve(kind, named)
+    canary = running_canaries(store, read_assignments(store)).get(name) if kind == "hardness" else None
+    if canary and canary.version == version:
+        end_canary(store, name, version)
+        model, said = (
+            f"{kind}/{name}@{canary.replacing}" if canary.replacing else None,
+            f"The trial of {ref} has ended.",
+        )
+    else:
+        model = store.roll_back(kind, f"{name}@{version}").ref
+        said = f"{model} is the current version again."
+    show({"model": model}, as_json, said)
+
+
+def _use(used_by: list[str], *, active: bool) -> str:
+    if used_by:
+        return f", in use by {', '.join(used_by)}"
+    return ", current, but no robot plans with it" if active else ""
 
 
 def _split(store: "ModelStore", ref: str) -> tuple[str, str]:

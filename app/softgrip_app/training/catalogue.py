@@ -34,6 +34,15 @@ def _judge(task: Task, candidate: Model, active: Model) -> tuple[Standing, Stand
     return judge(task, candidate, active)
 
 
+def _criticise(task: Task, candidate: Model, active: Model | None) -> list[str]:
+    """Only hardness models set limits."""
+    if candidate.kind != "hardness":
+        return []
+    from softgrip_hardness.evidence import concerns
+
+    return concerns(task, candidate, active)
+
+
 def _train_hardness(task: Task) -> Model:
     from softgrip_hardness.tasks import train
 
@@ -79,4 +88,5 @@ CATALOGUE = Catalogue(
         "tune-relaxation": _tune_relaxation,
     },
     judge=_judge,
+    critic=_criticise,
 )

@@ -14,12 +14,14 @@ from softgrip.formats.curves.exports import Reading
 from softgrip.rpc import MAX_DEADLINE_S
 from softgrip.rpc.channel import calling
 from softgrip.rpc.workers import Workers
+from softgrip.v1.fleet_pb2_grpc import FleetServiceStub
 from softgrip.v1.picker_pb2_grpc import PickerServiceStub
 from softgrip.v1.records_pb2_grpc import RecordServiceStub
 from softgrip.v1.tuner_pb2_grpc import TunerServiceStub
 from softgrip.v1.vision_pb2 import Fruit, Image
 
 if TYPE_CHECKING:
+    from softgrip.v1.fleet_pb2_grpc import FleetServiceAsyncStub
     from softgrip.v1.picker_pb2_grpc import PickerServiceAsyncStub
     from softgrip.v1.records_pb2_grpc import RecordServiceAsyncStub
     from softgrip.v1.tuner_pb2_grpc import TunerServiceAsyncStub
@@ -67,6 +69,7 @@ class Backends:
     def __init__(self, picker: grpc.aio.Channel, tuner: grpc.aio.Channel, lab: Lab) -> None:
         self.picker: PickerServiceAsyncStub = PickerServiceStub(picker)
         self.records: RecordServiceAsyncStub = RecordServiceStub(picker)
+        self.fleet: FleetServiceAsyncStub = FleetServiceStub(picker)
         self.tuner: TunerServiceAsyncStub = TunerServiceStub(tuner)
         self.lab = lab
 

@@ -50,6 +50,8 @@ def _limit(pick: Pick) -> str:
         bounds["the hardness model's safe force"] = basis.hardness_limit_n
     (least, _), *others = sorted(bounds.items(), key=lambda bound: bound[1])
     planned = f"Set by {least}, and within {' and '.join(f'{name} ({n:.3g} N)' for name, n in others)}."
+    if pick.uncalibrated:
+        planned += " This cultivar is uncalibrated, so the safe force allows for fruit a quarter softer."
     if not result.HasField("limit_n"):
         return planned
     return (

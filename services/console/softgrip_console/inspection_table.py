@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from softgrip.errors import InputError, refuse_lines
+from softgrip.errors import InputError
 from softgrip.formats.inspections import MAX_INSPECTIONS
 from softgrip.formats.tables.columns import Table
 from softgrip.formats.tables.quantities import CULTIVAR, DAMAGE, HARDNESS, PICK, Quantity
@@ -23,6 +23,7 @@ class Sheet(NamedTuple):
     columns: list[str]  # the headers that were read
     blank_rows: int  # those with nothing found, as in an export that is only partly filled in
     notes: list[str]
+    bad_lines: dict[int, str]  # the records name these together with those that only they can find
 
 
 def read_inspections(
@@ -57,13 +58,12 @@ def read_inspections(
         )
         if not (is_missing(word) or found.HasField("damaged")):
             problems[line] = f"{table.title(DAMAGE)} is {word[:30]!r}; write yes or no"
-        elif found.HasField("measured_hardness_n") or found.HasField("damaged"):
+        elif line not in problems and (found.HasField("measured_hardness_n") or found.HasField("damaged")):
             picks.append(InspectedPick(pick_id=pick_id.lstrip("'").lower(), inspection=found, line=line))
-    refuse_lines("Nothing was imported:", sorted(problems.items()))
-    if len(picks) > MAX_INSPECTIONS:
-        raise InputError(f"{path} has {len(picks):,} filled rows; import up to {MAX_INSPECTIONS:,} at a time")
+    if (filled := len(picks) + len(problems)) > MAX_INSPECTIONS:
+        raise InputError(f"{path} has {filled:,} filled rows; import up to {MAX_INSPECTIONS:,} at a time")
     columns = [table.title(PICK), *(titles[each] for each in (force, damage, variety) if each is not None)]
-    return Sheet(picks, columns, len(blank) - len(picks), table.notes)
+    return Sheet(picks, columns, len(blank) - len(picks), table.notes, problems)
 
 
 def _find(table: Table, quantity: Quantity) -> int | None:

@@ -6,12 +6,17 @@ from typing import Annotated, Any, Self
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from softgrip.names import NAME
 
 Name = Annotated[str, Field(pattern=f"^{NAME}$")]
 Ref = Annotated[str, Field(pattern=f"^[a-z]+/{NAME}@{NAME}$", description="KIND/NAME@VERSION.")]
+ModelName = Annotated[
+    str,
+    Field(pattern=f"^([a-z]+/)?{NAME}(@{NAME})?$", description="Any KIND/ and @VERSION are ignored."),
+    AfterValidator(lambda text: text.rpartition("/")[2].partition("@")[0]),
+]
 Text = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 
 

@@ -1,8 +1,6 @@
-"""How predictions and limits fared on inspected fruit, and what to call a model that learns from it."""
+"""How predictions and limits fared on inspected fruit."""
 
 import math
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Self, TypeVar
@@ -66,16 +64,3 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     for item in items:
         groups[key(item)].append(item)
     return dict(groups)
-
-
-def model_name(crop: str, cultivar: str, groups: Sequence[InspectionSums]) -> str:
-    """The model that planned this cultivar, unless it plans others too: their limits must not move."""
-    names = grouped(
-        (group for group in groups if group.hardness_model),
-        lambda group: group.hardness_model.partition("/")[2].partition("@")[0],
-    )
-    for name, planned in sorted(names.items(), key=lambda item: -sum(group.fruit for group in item[1])):
-        if {(group.crop, group.cultivar) for group in planned} == {(crop, cultivar)}:
-            return name
-    plain = unicodedata.normalize("NFKD", f"{crop} {cultivar or 'field'}").encode("ascii", "ignore").decode()
-    return re.sub(r"[^a-z0-9]+", "-", plain)[:64].strip("-") or "field"

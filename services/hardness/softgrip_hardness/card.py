@@ -1,6 +1,7 @@
 """Publishes a hardness model with a card that says what it can be trusted for."""
 
 from softgrip.models.store import Model, ModelStore
+from softgrip_hardness.evidence import evidence_file
 from softgrip_hardness.model import SAFETY_FACTOR
 from softgrip_hardness.train import Trained
 
@@ -13,6 +14,7 @@ _BOUNDS = {
 
 def publish(store: ModelStore, name: str, trained: Trained, source: str) -> Model:
     files, config = trained.model.to_store(trained.held_out_n)
+    files |= evidence_file(trained.data)
     card = _card(name, trained, source)
     return store.publish(
         "hardness", name, files, seen=trained.seen, config=config, metrics=trained.metrics, card=card

@@ -16,6 +16,7 @@ from softgrip_hardness.chimp import Floats
 from softgrip_hardness.surface import Surface
 
 SAFETY_FACTOR = 1.3
+SOFTER_CULTIVAR = 0.75  # the share of the model's forces that an uncalibrated limit still allows for
 _RATIO = "thickness / diameter"
 _LEAST_RATIO_SPAN = 0.1  # a camera without depth gives every fruit the same ratio, but for rounding
 _FILE, _HELD_OUT = "surface.safetensors", "held_out.safetensors"
@@ -29,10 +30,11 @@ class HardnessModel:
     risk: float
     bound_factor: float
     bound_method: str
+    uncalibrated: bool = False  # it did not learn from the fruit that it is asked about
 
     @classmethod
     def from_store(cls, model: Model) -> Self:
-        return cls(Surface(**load(model.files[_FILE])), **model.manifest.config)
+        return cls(Surface(**load(model.files[_FILE])), **model.manifest.config, uncalibrated=model.shipped)
 
     @staticmethod
     def held_out_n(model: Model) -> Floats:
@@ -42,6 +44,7 @@ class HardnessModel:
     def to_store(self, held_out_n: Floats) -> tuple[dict[str, bytes], dict[str, Any]]:
         """Its files and its configuration."""
         config = dataclasses.asdict(self)
+        del config["uncalibrated"]
         arrays = {name: np.ascontiguousarray(a, float) for name, a in config.pop("surface").items()}
         return {_FILE: save(arrays), _HELD_OUT: save({"hardness_n": held_out_n})}, config
 
@@ -57,7 +60,7 @@ class HardnessModel:
         with np.errstate(all="ignore"):  # those rows get a reason instead
             log_force = self.surface.log_force(features)
             hardness_n = np.exp(log_force)
-            share = min(1 / SAFETY_FACTOR, self.bound_factor)
+            share = min(1 / SAFETY_FACTOR, self.bound_factor * (SOFTER_CULTIVAR if self.uncalibrated else 1))
             limit_n = share * np.exp(log_force - self._size_margin(features, doubt, log_force))
             checked = with_ratio(dict(zip(self.features, features.T, strict=True)))
         predictions = [Prediction(hardness_n=h, limit_n=n) for h, n in zip(hardness_n, limit_n, strict=True)]

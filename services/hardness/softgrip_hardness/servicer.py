@@ -1,6 +1,7 @@
 """Hardness's gRPC face."""
 
 import asyncio
+import dataclasses
 import math
 
 import grpc
@@ -31,6 +32,8 @@ class HardnessServicer(hardness_pb2_grpc.HardnessServiceServicer):
         if (count := len(request.specimens)) > MAX_BATCH:
             raise InputError(f"{count:,} fruit are too many for one call: the limit is {MAX_BATCH:,}")
         stored, model = await self._models.fetch(request.model or DEFAULT_CROP)
+        if request.other_cultivar:
+            model = dataclasses.replace(model, uncalibrated=True)
         if count < _ON_THE_LOOP:
             return self._predict(request, stored.ref, model)
         return await asyncio.to_thread(self._predict, request, stored.ref, model)
@@ -42,7 +45,9 @@ class HardnessServicer(hardness_pb2_grpc.HardnessServiceServicer):
             "diameter_mm": np.array([one.diameter_sd_mm for one in fruit]),
             "thickness_mm": np.array([one.thickness_sd_mm for one in fruit]),
         }
-        return PredictResponse(predictions=model.predict(columns, sd), model=ref)
+        return PredictResponse(
+            predictions=model.predict(columns, sd), model=ref, uncalibrated=model.uncalibrated
+        )
 
 
 def _feature(specimen: Specimen, name: str) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from softgrip.errors import InputError, require_between
 from softgrip_hardness.bound import DEFAULT_RISK, lower_bound
 from softgrip_hardness.chimp import Floats
-from softgrip_hardness.model import SAFETY_FACTOR, HardnessModel, known_ranges
+from softgrip_hardness.model import HardnessModel, known_ranges
 from softgrip_hardness.rbf import ChimpRBF, RBFNetwork
 from softgrip_hardness.surface import Surface, take_logs
 from softgrip_hardness.validation import Dataset, Rows, scores
@@ -27,6 +27,7 @@ class Trained(NamedTuple):
     metrics: dict[str, Any]
     seen: list[str]
     held_out_n: Floats
+    data: Dataset
 
 
 def train(
@@ -81,14 +82,14 @@ def calibrate(base: HardnessModel, data: Dataset, risk: float = DEFAULT_RISK) ->
         )
 
     after_n = _cross_predict(data, fit, 50, seed=0)
-    exceeded = min(1 / SAFETY_FACTOR, base.bound_factor) * before_n > data.force_n
+    share = np.exp(np.log(data.force_n / before_n).mean())
     return _finish(
         data,
         fit,
         after_n,
         risk,
         kind="calibrated",
-        why=f"The uncalibrated limit was above the true force of {exceeded.sum()} of these fruit.",
+        why=f"These fruit burst at {100 * share:.0f} % of the force that the base model predicts.",
         candidates={
             "uncalibrated": scores(data.force_n, before_n),
             "calibrated": scores(data.force_n, after_n),
@@ -170,4 +171,4 @@ def _finish(
         "risk": risk,
         **notes,
     }
-    return Trained(model, metrics, data.fingerprints(data.names), held_out_n)
+    return Trained(model, metrics, data.fingerprints(data.names), held_out_n, data)

@@ -1,4 +1,4 @@
-"""The gRPC face that on-board robots call."""
+"""The gRPC face of the fleet: for on-board robots, and for the people who run it."""
 
 import asyncio
 import contextlib
@@ -10,12 +10,16 @@ import grpc
 from softgrip.auth.access import caller, require_own
 from softgrip.errors import InputError, RefusedError, UnauthenticatedError, UnavailableError
 from softgrip.loops import run_together
+from softgrip.models.assignments import end_canary
+from softgrip.models.mirror import Ref
 from softgrip.names import require_name
 from softgrip.v1 import fleet_pb2 as pb
 from softgrip.v1 import fleet_pb2_grpc
+from softgrip_records import alerts, assigning
 from softgrip_records.attached import AttachedLink
 from softgrip_records.fleet import Fleet
 from softgrip_records.in_use import VersionsInUse
+from softgrip_records.monitor import Monitor
 from softgrip_records.permits import Permits
 
 _SILENCE_S = 20.0
@@ -31,11 +35,13 @@ class FleetServicer(fleet_pb2_grpc.FleetServiceServicer):
         link: AttachedLink,
         permits: Permits,
         versions: VersionsInUse,
+        monitor: Monitor,
         identify: Callable[[str], object] | None,
         resident: str | None,
     ) -> None:
         """`identify` says whether a token still counts. The `resident` robot's gateway is in this process."""
         self._fleet, self._link, self._permits, self._versions = fleet, link, permits, versions
+        self._monitor = monitor
         self._identify, self._resident, self._ending = identify, resident, asyncio.Event()
 
     def add_to(self, server: grpc.aio.Server) -> None:
@@ -89,7 +95,7 @@ class FleetServicer(fleet_pb2_grpc.FleetServiceServicer):
         )
 
     async def ListInUse(self, request: pb.ListInUseRequest, context: object) -> pb.ListInUseResponse:
-        return pb.ListInUseResponse(refs=await self._versions.refs())
+        return await self._versions.listed()
 
     async def DownloadVersion(self, request: pb.DownloadVersionRequest, context: Any) -> None:  # type: ignore[override]
         for file, data in (await asyncio.to_thread(self._versions.load, request.ref)).stored_files().items():
@@ -103,6 +109,31 @@ class FleetServicer(fleet_pb2_grpc.FleetServiceServicer):
         if request.HasField("duration_s"):
             await asyncio.to_thread(self._permits.write, request.duration_s)
         return pb.ConfigurePermitResponse(duration_s=await asyncio.to_thread(self._permits.read))
+
+    async def ListAssignments(
+        self, request: pb.ListAssignmentsRequest, context: object
+    ) -> pb.ListAssignmentsResponse:
+        return await asyncio.to_thread(self._monitor.overview)
+
+    async def Assign(self, request: pb.AssignRequest, context: object) -> pb.AssignResponse:
+        return pb.AssignResponse(
+            robots=await asyncio.to_thread(assigning.assign, self._monitor.crops, request)
+        )
+
+    async def EndCanary(self, request: pb.EndCanaryRequest, context: object) -> pb.EndCanaryResponse:
+        ref = Ref.parse(request.model)
+        await asyncio.to_thread(end_canary, self._monitor.crops.store, ref.name, ref.version)
+        return pb.EndCanaryResponse()
+
+    async def ListAlerts(self, request: pb.ListAlertsRequest, context: object) -> pb.ListAlertsResponse:
+        return pb.ListAlertsResponse(alerts=await asyncio.to_thread(alerts.open_alerts, self._monitor.engine))
+
+    async def AcknowledgeAlert(
+        self, request: pb.AcknowledgeAlertRequest, context: object
+    ) -> pb.AcknowledgeAlertResponse:
+        author = who.name if (who := caller.get()) else ""
+        await asyncio.to_thread(alerts.acknowledge, self._monitor.engine, request.alert_id, author)
+        return pb.AcknowledgeAlertResponse()
 
     async def _ended(self) -> None:
         await self._ending.wait()

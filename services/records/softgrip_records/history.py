@@ -6,8 +6,8 @@ from typing import Any
 import sqlalchemy as sa
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from softgrip.db import reading
-from softgrip.db.schema import inspections, picks
+from softgrip.db import as_utc, reading
+from softgrip.db.schema import contacts, inspections, picks
 from softgrip.errors import InputError, require_between
 from softgrip.names import require_name
 from softgrip.outcomes import reason_name, reason_of, state_name, state_of
@@ -16,8 +16,13 @@ from softgrip.v1.command_pb2 import PickState
 from softgrip.v1.common_pb2 import Reason
 
 FINDINGS = ("cultivar", "measured_hardness_n", "damaged")
-WITH_FINDINGS = sa.select(picks, *(inspections.c[name] for name in FINDINGS)).outerjoin(inspections)
+WITH_FINDINGS = sa.select(
+    *picks.c["pick_id", "robot_id", "planned_at", "state", "plan", "result"],
+    *inspections.c[FINDINGS],
+    contacts.c.heard_at,
+).select_from(picks.outerjoin(inspections).outerjoin(contacts, contacts.c.robot_id == picks.c.robot_id))
 
+_SILENT_AFTER = timedelta(seconds=15)  # a robot reports a hold every 8 s, and contacts are saved every 4 s
 _MAX_PAGE = 1000
 _MAX_WINDOW_S = 24 * 3600
 
@@ -76,9 +81,14 @@ def summarise(row: Any) -> pb.PickSummary:
         simulated=plan.get("simulated"),
         hardness_model=next((ref for ref in plan.get("models", ()) if ref.startswith("hardness/")), ""),
         inspection=findings(row),
+        assigned_cultivar=plan.get("cultivar"),
         **{name: float(value) for name, value in figures.items() if value is not None},  # type: ignore[arg-type]
     )
     summary.planned_at.FromDatetime(row.planned_at)
+    if row.state in ("gripping", "holding"):
+        heard_at = max(as_utc(at) for at in (row.planned_at, row.heard_at) if at)
+        if datetime.now(UTC) > heard_at + _SILENT_AFTER:
+            summary.silent_since.FromDatetime(heard_at)
     return summary
 
 
@@ -96,6 +106,8 @@ def _conditions(request: pb.ListPicksRequest) -> list[sa.ColumnElement[bool]]:
         "reason": reason_name(request.reason),
     }
     conditions = [picks.c[name] == value for name, value in equal.items() if value]
+    if start := request.pick_id_start and require_name("the pick id", request.pick_id_start):
+        conditions.append(picks.c.pick_id.between(start, start.ljust(32, "z")))  # LIKE would use no index
     if request.HasField("since"):
         conditions.append(picks.c.planned_at >= _moment(request.since))
     if request.HasField("until"):

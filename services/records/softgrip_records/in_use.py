@@ -4,10 +4,12 @@ import asyncio
 import time
 
 from softgrip.errors import InputError
+from softgrip.models.assignments import read_assignments, running_canaries
 from softgrip.models.crops import KIND as CROP
 from softgrip.models.crops import CropStore
 from softgrip.models.mirror import MIRRORED, Ref
 from softgrip.models.store import Model, ModelStore
+from softgrip.v1.fleet_pb2 import ListInUseResponse
 
 _FRESH_S = 2.0
 
@@ -16,14 +18,14 @@ class VersionsInUse:
     def __init__(self, store: ModelStore, crops: CropStore) -> None:
         self._store, self._crops = store, crops
         self._listing, self._listed_s = asyncio.Lock(), -_FRESH_S
-        self._refs: list[str] = []
+        self._listed = ListInUseResponse()
 
-    async def refs(self) -> list[str]:
+    async def listed(self) -> ListInUseResponse:
         """One reading of the store serves every robot that asks."""
         async with self._listing:
             if time.monotonic() > self._listed_s + _FRESH_S:
-                self._refs, self._listed_s = await asyncio.to_thread(self._list), time.monotonic()
-        return self._refs
+                self._listed, self._listed_s = await asyncio.to_thread(self._list), time.monotonic()
+        return self._listed
 
     def load(self, text: str) -> Model:
         ref = Ref.parse(text)
@@ -33,8 +35,20 @@ class VersionsInUse:
             return crop  # it may be a file, and not in the store
         return self._store.load(ref.kind, f"{ref.name}@{ref.version}")
 
-    def _list(self) -> list[str]:
+    def _list(self) -> ListInUseResponse:
         store = self._store
         models = [(kind, name) for kind in MIRRORED if kind != CROP for name in store.names(kind)]
         refs = [f"{kind}/{name}@{used[-1]}" for kind, name in models if (used := store.history(kind, name))]
-        return [*refs, *(self._crops.version(name).ref for name in self._crops.names())]
+        # After the list, so that it lacks no canary that the listed assignments have, unless that has ended.
+        canaries = running_canaries(store, read_assignments(store))
+        pinned = {f"hardness/{name}@{canary.version}" for name, canary in canaries.items()}
+        for name in self._crops.names():
+            refs.append(self._crops.version(name).ref)
+            crop = self._crops.get(name)
+            named = f"vision/{crop.detector}", f"hardness/{crop.hardness_model}"
+            pinned |= {
+                ref
+                for ref in named
+                if "@" in ref and store.blobs.exists(f"{ref.replace('@', '/')}/manifest.json")
+            }
+        return ListInUseResponse(refs=refs, pinned=sorted(pinned))

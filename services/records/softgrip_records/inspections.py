@@ -20,6 +20,7 @@ from softgrip_records.history import FINDINGS, WITH_FINDINGS, findings, summaris
 _BATCH = 500
 _MAX_FORCE_N = 1000.0
 _MAX_OVER_PREDICTED = 6.0  # beyond this it is a slipped decimal or unit, which would raise every limit
+_MAX_UNDER_PREDICTED = 8.0  # fruit can be far softer than predicted, but a slip is tenfold
 _COPIED = ("robot_id", "crop", "hardness_model", "simulated")
 _FIGURES = ("diameter_mm", "thickness_mm", "hardness_n", "limit_n")
 # The fruit was not of the kind that is picked, or the camera's size for it was wrong.
@@ -33,11 +34,11 @@ _UNTRAINABLE = {
 
 
 def add(engine: sa.Engine, request: pb.AddInspectionsRequest, author: str) -> pb.AddInspectionsResponse:
-    require_between("the number of rows", len(request.picks), 1, MAX_INSPECTIONS)
+    require_between("the number of rows", len(request.picks) + len(request.bad_lines), 1, MAX_INSPECTIONS)
     known = _summaries(engine, sorted({each.pick_id for each in request.picks if is_name(each.pick_id)}))
     stored = {pick_id: _values(pick.inspection) for pick_id, pick in known.items()}
     given: dict[str, dict[str, Any]] = {}
-    problems = []
+    problems = list(request.bad_lines.items())
     for number, each in enumerate(request.picks, start=1):
         try:
             if each.pick_id not in known:
@@ -53,7 +54,7 @@ def add(engine: sa.Engine, request: pb.AddInspectionsRequest, author: str) -> pb
             earlier |= values
         except InputError as error:
             problems.append((each.line or number, str(error)))
-    refuse_lines("Nothing was imported:", problems)
+    refuse_lines("Nothing was imported:", sorted(problems))
 
     news = {key: values for key, values in given.items() if not values.items() <= stored[key].items()}
     _store(engine, [_row(known[key], values, author) for key, values in sorted(news.items())])
@@ -61,6 +62,11 @@ def add(engine: sa.Engine, request: pb.AddInspectionsRequest, author: str) -> pb
         "replaced" if _differing(values, stored[key]) else "added" for key, values in news.items()
     )
     return pb.AddInspectionsResponse(unchanged=len(given) - len(news), **fates)
+
+
+def remove(engine: sa.Engine, pick_id: str) -> None:
+    with engine.begin() as db:
+        db.execute(inspections.delete().where(inspections.c.pick_id == require_name("pick_id", pick_id)))
 
 
 def measured(engine: sa.Engine, request: pb.ListInspectionsRequest) -> list[pb.PickSummary]:
@@ -116,10 +122,10 @@ def _values(inspection: pb.Inspection) -> dict[str, Any]:
 def _checked(inspection: pb.Inspection, pick: pb.PickSummary) -> dict[str, Any]:
     if inspection.HasField("measured_hardness_n"):
         force_n = require_between("the force in newtons", inspection.measured_hardness_n, 0.01, _MAX_FORCE_N)
-        if pick.hardness_n and force_n > _MAX_OVER_PREDICTED * pick.hardness_n:
-            raise InputError(
-                f"{force_n:g} N is far above the predicted {pick.hardness_n:.1f} N; check its unit"
-            )
+        predicted_n = pick.hardness_n
+        if predicted_n and not 1 / _MAX_UNDER_PREDICTED <= force_n / predicted_n <= _MAX_OVER_PREDICTED:
+            side = "above" if force_n > predicted_n else "below"
+            raise InputError(f"{force_n:g} N is far {side} the predicted {predicted_n:.1f} N; check its unit")
     inspection.cultivar = cultivar_name(inspection.cultivar)
     return _values(inspection)
 
@@ -138,7 +144,7 @@ def _row(pick: pb.PickSummary, values: dict[str, Any], author: str) -> dict[str,
         "gripped": pick.peak_force_n > 0 and pick.reason != why.REASON_NO_CONTACT,
         "trainable": pick.diameter_mm > 0 and pick.reason not in _UNTRAINABLE and not burst,
         **dict.fromkeys(FINDINGS),
-        "cultivar": "",
+        "cultivar": pick.inspection.cultivar or pick.assigned_cultivar,
         **values,
         "added_at": datetime.now(UTC),
         "added_by": author,

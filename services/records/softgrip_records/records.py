@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -60,6 +61,11 @@ class Records:
             db.execute(picks.insert(), [_new_row(pick, 0) for pick in planned])
         for pick in planned:
             _count(pick.result)
+
+    def revise(self, planned: Sequence[Pick]) -> None:
+        """Replace plans with better ones, unless a journal has reported them."""
+        with self._engine.begin() as db:
+            db.execute(_UPDATE.where(picks.c.sequence == 0), [_replacement(pick, 0) for pick in planned])
 
     def get(self, pick_id: str) -> Pick:
         with reading(self._engine) as db:
@@ -120,6 +126,9 @@ class DatabasePlans:
     async def add(self, planned: Sequence[Pick]) -> None:
         await asyncio.to_thread(self._records.add, planned)
 
+    async def revise(self, planned: Sequence[Pick]) -> None:
+        await asyncio.to_thread(self._records.revise, planned)
+
     async def get(self, pick_id: str) -> Pick:
         return await asyncio.to_thread(self._records.get, pick_id)
 
@@ -128,7 +137,7 @@ def _merge(db: sa.Connection, robot_id: str, records: Sequence[JournalRecord]) -
     """Write what is news, and give the outcomes that it brought."""
     latest = {record.pick.pick_id: record for record in records if _is_sound(robot_id, record.pick)}
     known = {row.pick_id: row for row in db.execute(_KNOWN, {"ids": list(latest)})} if latest else {}
-    new, changed, ended = [], [], []
+    new, replaced, changed, ended = [], [], [], []
     for pick_id, record in latest.items():
         pick, row = record.pick, known.get(pick_id)
         pick.robot_id = robot_id
@@ -140,14 +149,17 @@ def _merge(db: sa.Connection, robot_id: str, records: Sequence[JournalRecord]) -
                 raise ValueError("it is another robot's")
             # A journal that has replaced a lost one counts from 1 again.
             elif record.sequence > row.sequence or (is_final(pick.result.state) and not was_over):
-                changed.append({"id": pick_id, **_journal_columns(pick, record.sequence)})
+                if pick.HasField("planned_at"):  # the journal has the plan as it was last revised
+                    replaced.append(_replacement(pick, record.sequence))
+                else:
+                    changed.append({"id": pick_id, **_journal_columns(pick, record.sequence)})
             else:
                 continue
         except (ValueError, SerializeToJsonError) as error:  # it must not hold up the rest for ever
             log.error("pick %s of %s cannot be stored: %s", pick_id, robot_id, error)
             continue
         ended += [] if was_over else [pick.result]
-    for statement, rows in ((picks.insert(), new), (_UPDATE, changed)):
+    for statement, rows in ((picks.insert(), new), (_UPDATE, replaced), (_UPDATE, changed)):
         if rows:
             db.execute(statement, rows)
     return ended
@@ -171,13 +183,27 @@ def _new_row(pick: Pick, sequence: int) -> dict[str, Any]:
         # A record from a journal of format 1 has no time of its own.
         "planned_at": pick.planned_at.ToDatetime(UTC) if pick.HasField("planned_at") else datetime.now(UTC),
         "plan": MessageToDict(plan, preserving_proto_field_name=True),
+        "crop": pick.crop[:64],
+        "cultivar": pick.cultivar[:64],
+        "hardness_model": next((ref[:100] for ref in pick.models if ref.startswith("hardness/")), None),
+        "diameter_mm": _figure(pick.order.diameter_mm),
         **_journal_columns(pick, sequence),
     }
 
 
+def _replacement(pick: Pick, sequence: int) -> dict[str, Any]:
+    row = _new_row(pick, sequence)
+    return {"id": row.pop("pick_id"), **row}
+
+
 def _journal_columns(pick: Pick, sequence: int) -> dict[str, Any]:
     expires_at = pick.expires_at.ToDatetime(UTC) if pick.result.state == pb.PICK_STATE_PLANNED else None
-    return {"sequence": sequence, "expires_at": expires_at, **_result_columns(pick.result)}
+    felt = {name: _figure(getattr(pick.result, name)) for name in ("stiffness_n_mm", "felt_diameter_mm")}
+    return {"sequence": sequence, "expires_at": expires_at, **felt, **_result_columns(pick.result)}
+
+
+def _figure(value: float) -> float | None:
+    return value if 0 < value < math.inf else None
 
 
 def _result_columns(result: pb.PickResult) -> dict[str, Any]:

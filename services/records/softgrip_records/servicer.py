@@ -49,6 +49,12 @@ class RecordServicer(records_pb2_grpc.RecordServiceServicer):
         author = who.name if (who := caller.get()) else ""
         return await self._run(lambda: inspections.add(self._engine, request, author))
 
+    async def RemoveInspection(
+        self, request: pb.RemoveInspectionRequest, context: object
+    ) -> pb.RemoveInspectionResponse:
+        await self._run(lambda: inspections.remove(self._engine, request.pick_id))
+        return pb.RemoveInspectionResponse()
+
     async def ListInspections(
         self, request: pb.ListInspectionsRequest, context: object
     ) -> pb.ListInspectionsResponse:

@@ -9,14 +9,17 @@ from typing import Any
 import grpc
 import numpy as np
 
+from softgrip.auth.access import caller
 from softgrip.errors import InputError, RefusedError
 from softgrip.models import datasets
-from softgrip.models.store import KINDS, ModelStore, split_ref
+from softgrip.models.notes import read_notes
+from softgrip.models.store import ModelStore, split_ref
 from softgrip.rpc.workers import Workers
 from softgrip.v1 import tuner_pb2 as pb
 from softgrip.v1 import tuner_pb2_grpc
 from softgrip_tuner.jobs.ledger import Key, Ledger
 from softgrip_tuner.jobs.runner import Catalogue
+from softgrip_tuner.versions import VersionList
 
 _WATCH_S = 0.25
 _CHUNK_WAIT_S = 60.0
@@ -30,7 +33,7 @@ class TunerServicer(tuner_pb2_grpc.TunerServiceServicer):
     ) -> None:
         self._ledger, self._catalogue, self._store, self._announce = ledger, catalogue, store, announce
         self._workers = Workers("the tuner", 2)
-        self._rolling_back = asyncio.Lock()
+        self._versions = VersionList(store)
 
     def add_to(self, server: grpc.aio.Server) -> None:
         tuner_pb2_grpc.add_TunerServiceServicer_to_server(self, server)
@@ -55,6 +58,8 @@ class TunerServicer(tuner_pb2_grpc.TunerServiceServicer):
         return pb.UploadDatasetResponse(dataset_id=dataset_id)
 
     async def SubmitJob(self, request: pb.SubmitJobRequest, context: object) -> pb.SubmitJobResponse:
+        request.spec.author = who.name if (who := caller.get()) else ""
+
         def submit() -> pb.Job:
             self._catalogue.check(request.spec)
             datasets.require(self._store.blobs, request.spec.dataset_id)
@@ -84,37 +89,25 @@ class TunerServicer(tuner_pb2_grpc.TunerServiceServicer):
         )
 
     async def ListModels(self, request: pb.ListModelsRequest, context: object) -> pb.ListModelsResponse:
-        return pb.ListModelsResponse(models=await asyncio.to_thread(_list_models, self._store))
+        return pb.ListModelsResponse(models=await asyncio.to_thread(self._versions.models))
 
     async def GetModel(self, request: pb.GetModelRequest, context: object) -> pb.GetModelResponse:
         model = await asyncio.to_thread(self._store.load, *split_ref(request.model))
         active = await asyncio.to_thread(self._store.is_active, model)
-        return pb.GetModelResponse(model=model.ref, active=active, card=model.card)
+        notes = await asyncio.to_thread(read_notes, self._store.blobs, model.ref)
+        listed = [pb.VersionNote(**note.model_dump(exclude={"format_version", "against"})) for note in notes]
+        return pb.GetModelResponse(model=model.ref, active=active, card=model.card, notes=listed)
 
     async def RollBackModel(
         self, request: pb.RollBackModelRequest, context: object
     ) -> pb.RollBackModelResponse:
         kind, named = split_ref(request.model)
-        name, _, version = named.partition("@")
-        async with self._rolling_back:
-            _, active = await asyncio.to_thread(self._store.resolve, kind, name)
-            if version != active:
-                raise RefusedError(f"the version in use is {kind}/{name}@{active}; name that to roll it back")
-            earlier = await asyncio.to_thread(self._store.roll_back, kind, name)
-        return pb.RollBackModelResponse(model=earlier.ref)
-
-
-def _list_models(store: ModelStore) -> list[pb.ModelVersions]:
-    models = []
-    for kind in KINDS:
-        for name, versions in sorted(store.versions(kind).items()):
-            *_, previous, active = "", "", *store.history(kind, name)
-            models.append(
-                pb.ModelVersions(
-                    kind=kind, name=name, versions=versions, active_version=active, previous_version=previous
-                )
-            )
-    return models
+        if "@" not in named:
+            name, active = await asyncio.to_thread(self._store.resolve, kind, named)
+            raise RefusedError(f"the version in use is {kind}/{name}@{active}; name that to roll it back")
+        return pb.RollBackModelResponse(
+            model=(await asyncio.to_thread(self._store.roll_back, kind, named)).ref
+        )
 
 
 def _suggest(request: pb.SuggestRequest) -> pb.SuggestResponse:

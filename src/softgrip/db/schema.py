@@ -5,6 +5,7 @@ import sqlalchemy as sa
 metadata = sa.MetaData()
 
 _OPEN = sa.text("expires_at IS NOT NULL")
+_FELT = sa.text("stiffness_n_mm IS NOT NULL")
 
 picks = sa.Table(
     "picks",
@@ -21,12 +22,39 @@ picks = sa.Table(
     # softgrip.v1.Pick without its result, and softgrip.v1.PickResult, in protobuf's JSON form.
     sa.Column("plan", sa.JSON, nullable=False),
     sa.Column("result", sa.JSON, nullable=False),
+    # Copied from those two, for canaries and drift. They are empty in picks from before revision 0006.
+    sa.Column("crop", sa.String(64)),
+    sa.Column("cultivar", sa.String(64)),
+    sa.Column("hardness_model", sa.String(100)),
+    sa.Column("diameter_mm", sa.Double),
+    sa.Column("felt_diameter_mm", sa.Double),
+    sa.Column("stiffness_n_mm", sa.Double),
     # Each holds every column that a list filters by, so a search reads no row that it will not show.
     sa.Index("picks_by_time", "planned_at", "pick_id", "robot_id", "state", "reason"),
     sa.Index("picks_by_robot", "robot_id", "planned_at", "pick_id", "state", "reason"),
     sa.Index("picks_by_state", "state", "planned_at", "pick_id", "robot_id", "reason"),
     sa.Index("picks_by_reason", "reason", "planned_at", "pick_id", "robot_id", "state"),
     sa.Index("picks_by_expiry", "expires_at", sqlite_where=_OPEN, postgresql_where=_OPEN),
+    sa.Index("picks_by_model", "hardness_model", "planned_at", "crop", "cultivar", "state"),
+    sa.Index(
+        "picks_by_touch",
+        *("robot_id", "planned_at", "crop", "cultivar", "stiffness_n_mm", "diameter_mm", "felt_diameter_mm"),
+        sqlite_where=_FELT,
+        postgresql_where=_FELT,
+    ),
+)
+
+# One row for each thing that can drift or fail. It is open while it has a `raised_at`.
+alerts = sa.Table(
+    "alerts",
+    metadata,
+    sa.Column("alert_id", sa.String(32), primary_key=True),
+    sa.Column("kind", sa.String(16), nullable=False),
+    sa.Column("robot_id", sa.String(64), nullable=False),
+    sa.Column("detail", sa.Text, nullable=False),
+    sa.Column("raised_at", sa.DateTime(timezone=True)),
+    sa.Column("acknowledged_at", sa.DateTime(timezone=True)),
+    sa.Column("acknowledged_by", sa.String(64)),
 )
 
 inspections = sa.Table(

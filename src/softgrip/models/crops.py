@@ -1,6 +1,7 @@
 """Crops, versioned in the store like models, so that they reach every replica and robot."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from pathlib import Path
@@ -22,11 +23,19 @@ class CropStore:
     """The crop in use under each name: a file in `home`/crops, else the store's, else the shipped one."""
 
     def __init__(self, store: ModelStore, home: Path | None = None) -> None:
-        self._store, self._home = store, home
+        self.store, self._home = store, home
         self._loaded: dict[str, tuple[float, Crop, str]] = {}
 
     def names(self) -> list[str]:
-        return sorted({*self.own_files(), *self._store.names(KIND), *crop_files()})
+        return sorted({*self.own_files(), *self.store.names(KIND), *crop_files()})
+
+    def readable(self) -> dict[str, Crop]:
+        """Every crop but those whose file is wrong, with which no robot can plan."""
+        crops = {}
+        for name in self.names():
+            with contextlib.suppress(InputError):
+                crops[name] = self.get(name)
+        return crops
 
     def own_files(self) -> dict[str, Path]:
         return crop_files(self._home / "crops") if self._home else {}
@@ -63,8 +72,8 @@ class CropStore:
         """The version in use. A file has the version that publishing it would give."""
         name = require_name("crop", name or DEFAULT_CROP).lower()
         path = self.own_files().get(name)
-        if not path and self._store.history(KIND, name):
-            return self._store.load(KIND, name)
+        if not path and self.store.history(KIND, name):
+            return self.store.load(KIND, name)
         if not (path := path or crop_files().get(name)):
             raise InputError(f"no crop named {name!r}; known: {', '.join(self.names())}")
         return _version_of(name, path)
@@ -73,11 +82,11 @@ class CropStore:
         """Store a file as a new version, and put it to use."""
         name = require_name("crop", name).lower()
         versions = [_version_of(name, path)]
-        if name in crop_files() and not self._store.history(KIND, name):  # so that it can be rolled back to
+        if name in crop_files() and not self.store.history(KIND, name):  # so that it can be rolled back to
             versions.insert(0, _version_of(name, crop_files()[name]))
         for version in versions:
-            self._store.add(version)
-            self._store.activate(version)
+            self.store.add(version)
+            self.store.activate(version)
         return versions[-1]
 
     def _fresh(self, name: str) -> tuple[Crop, str] | None:

@@ -14,6 +14,15 @@ Settings = Mapping[str, float]
 _ERROR_SLACK = 1.02  # two runs on the same data differ by about this much
 
 
+class TestedFruit(NamedTuple):
+    """A picked fruit that a tester burst. The sizes are the camera's."""
+
+    diameter_mm: float
+    thickness_mm: float
+    force_n: float
+    limit_n: float  # at its pick; zero if it had none
+
+
 @dataclass(frozen=True)
 class Task:
     spec: JobSpec
@@ -22,11 +31,13 @@ class Task:
     home: Path
     # Takes the share that is done. It raises once the job is cancelled, so call it often.
     progress: Callable[[float], None] = lambda share: None
+    # Gives the recent inspections of the fruit that a hardness model, by its name, is for.
+    tested: Callable[[str], Sequence[TestedFruit]] = lambda name: ()
 
     @property
     def credit(self) -> str:
-        """The data's origin, for a card: as stated, or else its name."""
-        return self.spec.credit or f"`{self.data.name}`."
+        """The data's origin, for a card: its name, and what was stated."""
+        return f"`{self.data.name}`: {self.spec.credit}" if self.spec.credit else f"`{self.data.name}`."
 
 
 class Trainer(Protocol):
@@ -57,6 +68,11 @@ class Standing(NamedTuple):
 class Judge(Protocol):
     def __call__(self, task: Task, candidate: Model, active: Model, /) -> tuple[Standing, Standing]:
         """Both on the same part of `task.data`. Raises InputError if there is no fair one."""
+
+
+class Critic(Protocol):
+    def __call__(self, task: Task, candidate: Model, active: Model | None, /) -> list[str]:
+        """What evidence other than `task.data` says against the candidate."""
 
 
 def objection(candidate: Standing, active: Standing) -> str | None:

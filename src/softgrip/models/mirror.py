@@ -14,17 +14,18 @@ import grpc
 from softgrip.crops import DEFAULT_CROP
 from softgrip.errors import SoftgripError, UnavailableError
 from softgrip.loops import WarnOnce
+from softgrip.models.assignments import KIND as ASSIGNMENTS
 from softgrip.models.crops import KIND as CROP
 from softgrip.models.crops import CropStore
 from softgrip.models.store import Model, ModelStore, verify_model
 from softgrip.names import require_name
 from softgrip.rpc.channel import calling
-from softgrip.v1.fleet_pb2 import DownloadVersionRequest, ListInUseRequest
+from softgrip.v1.fleet_pb2 import DownloadVersionRequest, ListInUseRequest, ListInUseResponse
 from softgrip.v1.fleet_pb2_grpc import FleetServiceStub
 
 log = logging.getLogger(__name__)
 
-MIRRORED = ("vision", "hardness", "relaxation", CROP)  # crops last, since they name the models
+MIRRORED = ("vision", "hardness", "relaxation", ASSIGNMENTS, CROP)  # each after those that it names
 _POLL_S, _RETRY_S, _START_S = 5.0, 0.5, 3.0
 _LIST_S, _DOWNLOAD_S = 15.0, 900.0
 
@@ -45,7 +46,7 @@ class Mirror:
 
     def __init__(self, store: ModelStore, fleet: grpc.aio.Channel, picking: Callable[[], bool]) -> None:
         self._store, self._stub, self._picking = store, FleetServiceStub(fleet), picking
-        self._refs: list[str] = []
+        self._listed: ListInUseResponse | None = None
         self._tried = asyncio.Event()
 
     async def tried(self) -> None:
@@ -60,20 +61,21 @@ class Mirror:
             with outage.tolerated(), calling("the fleet"):
                 await self._pull()
             self._tried.set()
-            await asyncio.sleep(_RETRY_S if outage.ongoing and not self._refs else _POLL_S)
+            await asyncio.sleep(_RETRY_S if outage.ongoing and not self._listed else _POLL_S)
 
     async def _pull(self) -> None:
-        refs = list((await self._stub.ListInUse(ListInUseRequest(), timeout=_LIST_S)).refs)
-        if refs == self._refs:
+        listed = await self._stub.ListInUse(ListInUseRequest(), timeout=_LIST_S)
+        if listed == self._listed:
             return
-        for ref in refs:
+        for ref in (*listed.pinned, *listed.refs):
             if not await asyncio.to_thread(self._has, Ref.parse(ref)):
                 await asyncio.to_thread(self._store.add, await self._download(ref))
                 log.info("fetched %s", ref)
         while self._picking():
             await asyncio.sleep(0.05)
-        self._switch([Ref.parse(ref) for ref in refs])  # with no await, so that no grip begins meanwhile
-        self._refs = refs
+        # With no await, so that no grip begins meanwhile.
+        self._switch(list(map(Ref.parse, listed.refs)), list(map(Ref.parse, listed.pinned)))
+        self._listed = listed
 
     def _has(self, ref: Ref) -> bool:
         try:
@@ -87,12 +89,12 @@ class Mirror:
             files[piece.file] += piece.data
         return verify_model(*Ref.parse(ref), lambda file: bytes(files[file]))
 
-    def _switch(self, refs: list[Ref]) -> None:
+    def _switch(self, refs: list[Ref], pinned: list[Ref]) -> None:
         blobs, root = self._store.blobs, Path(self._store.blobs.root)
         for ref in refs:
             if blobs.get(f"{ref.kind}/{ref.name}/ACTIVE") != f"{ref.version}\n".encode():
                 self._store.in_use.write(ref.kind, ref.name, [ref.version])
-        wanted = {root.joinpath(*ref[:depth]) for ref in refs for depth in (2, 3)}
+        wanted = {root.joinpath(*ref[:depth]) for ref in (*refs, *pinned) for depth in (2, 3)}
         for folder in [
             path for kind in MIRRORED for pattern in ("*/*/", "*/") for path in (root / kind).glob(pattern)
         ]:
@@ -104,6 +106,6 @@ class MirroredCrops(CropStore):
     """Refuses to plan until the first copy is whole: the shipped models may allow more than the fleet's."""
 
     def version(self, name: str) -> Model:
-        if not self._store.history(CROP, DEFAULT_CROP):  # which every fleet has
+        if not self.store.history(CROP, DEFAULT_CROP):  # which every fleet has
             raise UnavailableError("this robot has not fetched its fleet's models and crops yet")
         return super().version(name)

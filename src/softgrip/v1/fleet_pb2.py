@@ -22,34 +22,71 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from softgrip.v1 import command_pb2 as softgrip_dot_v1_dot_command__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17softgrip/v1/fleet.proto\x12\x0bsoftgrip.v1\x1a\x19softgrip/v1/command.proto\"d\n\rAttachRequest\x12\x10\n\x08robot_id\x18\x01 \x01(\t\x12\x14\n\nasked_at_s\x18\x02 \x01(\x01H\x00\x12#\n\x05reply\x18\x03 \x01(\x0b\x32\x12.softgrip.v1.ReplyH\x00\x42\x06\n\x04news\"h\n\x0e\x41ttachResponse\x12%\n\x06permit\x18\x01 \x01(\x0b\x32\x13.softgrip.v1.PermitH\x00\x12\'\n\x07\x63ommand\x18\x02 \x01(\x0b\x32\x14.softgrip.v1.CommandH\x00\x42\x06\n\x04news\"0\n\x06Permit\x12\x12\n\nasked_at_s\x18\x01 \x01(\x01\x12\x12\n\nduration_s\x18\x02 \x01(\x01\"\x12\n\x10ListInUseRequest\"!\n\x11ListInUseResponse\x12\x0c\n\x04refs\x18\x01 \x03(\t\"%\n\x16\x44ownloadVersionRequest\x12\x0b\n\x03ref\x18\x01 \x01(\t\"5\n\x17\x44ownloadVersionResponse\x12\x0c\n\x04\x66ile\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"@\n\x16\x43onfigurePermitRequest\x12\x17\n\nduration_s\x18\x01 \x01(\x01H\x00\x88\x01\x01\x42\r\n\x0b_duration_s\"-\n\x17\x43onfigurePermitResponse\x12\x12\n\nduration_s\x18\x01 \x01(\x01\x32\xdf\x02\n\x0c\x46leetService\x12\x45\n\x06\x41ttach\x12\x1a.softgrip.v1.AttachRequest\x1a\x1b.softgrip.v1.AttachResponse(\x01\x30\x01\x12J\n\tListInUse\x12\x1d.softgrip.v1.ListInUseRequest\x1a\x1e.softgrip.v1.ListInUseResponse\x12^\n\x0f\x44ownloadVersion\x12#.softgrip.v1.DownloadVersionRequest\x1a$.softgrip.v1.DownloadVersionResponse0\x01\x12\\\n\x0f\x43onfigurePermit\x12#.softgrip.v1.ConfigurePermitRequest\x1a$.softgrip.v1.ConfigurePermitResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17softgrip/v1/fleet.proto\x12\x0bsoftgrip.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19softgrip/v1/command.proto\"d\n\rAttachRequest\x12\x10\n\x08robot_id\x18\x01 \x01(\t\x12\x14\n\nasked_at_s\x18\x02 \x01(\x01H\x00\x12#\n\x05reply\x18\x03 \x01(\x0b\x32\x12.softgrip.v1.ReplyH\x00\x42\x06\n\x04news\"h\n\x0e\x41ttachResponse\x12%\n\x06permit\x18\x01 \x01(\x0b\x32\x13.softgrip.v1.PermitH\x00\x12\'\n\x07\x63ommand\x18\x02 \x01(\x0b\x32\x14.softgrip.v1.CommandH\x00\x42\x06\n\x04news\"0\n\x06Permit\x12\x12\n\nasked_at_s\x18\x01 \x01(\x01\x12\x12\n\nduration_s\x18\x02 \x01(\x01\"\x12\n\x10ListInUseRequest\"1\n\x11ListInUseResponse\x12\x0c\n\x04refs\x18\x01 \x03(\t\x12\x0e\n\x06pinned\x18\x02 \x03(\t\"%\n\x16\x44ownloadVersionRequest\x12\x0b\n\x03ref\x18\x01 \x01(\t\"5\n\x17\x44ownloadVersionResponse\x12\x0c\n\x04\x66ile\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"@\n\x16\x43onfigurePermitRequest\x12\x17\n\nduration_s\x18\x01 \x01(\x01H\x00\x88\x01\x01\x42\r\n\x0b_duration_s\"-\n\x17\x43onfigurePermitResponse\x12\x12\n\nduration_s\x18\x01 \x01(\x01\"\x18\n\x16ListAssignmentsRequest\"\x87\x01\n\x0fRobotAssignment\x12\x10\n\x08robot_id\x18\x01 \x01(\t\x12\r\n\x05group\x18\x02 \x01(\t\x12\x0c\n\x04\x63rop\x18\x03 \x01(\t\x12\x10\n\x08\x63ultivar\x18\x04 \x01(\t\x12\r\n\x05model\x18\x05 \x01(\t\x12\x14\n\x0cuncalibrated\x18\x06 \x01(\x08\x12\x0e\n\x06\x63\x61nary\x18\x07 \x01(\x08\"M\n\rCultivarModel\x12\x0c\n\x04\x63rop\x18\x01 \x01(\t\x12\x10\n\x08\x63ultivar\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0e\n\x06robots\x18\x04 \x03(\t\"\x80\x01\n\rCanaryMeasure\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0c\x63\x61nary_count\x18\x02 \x01(\r\x12\x14\n\x0c\x63\x61nary_total\x18\x03 \x01(\r\x12\x12\n\nrest_count\x18\x04 \x01(\r\x12\x12\n\nrest_total\x18\x05 \x01(\r\x12\r\n\x05worse\x18\x06 \x01(\x08\"\x8a\x01\n\x0b\x43\x61naryTrial\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06robots\x18\x02 \x03(\t\x12.\n\nstarted_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08measures\x18\x04 \x03(\x0b\x32\x1a.softgrip.v1.CanaryMeasure\"\xa9\x02\n\x17ListAssignmentsResponse\x12,\n\x06robots\x18\x01 \x03(\x0b\x32\x1c.softgrip.v1.RobotAssignment\x12-\n\tcultivars\x18\x02 \x03(\x0b\x32\x1a.softgrip.v1.CultivarModel\x12*\n\x08\x63\x61naries\x18\x03 \x03(\x0b\x32\x18.softgrip.v1.CanaryTrial\x12>\n\x05users\x18\x04 \x03(\x0b\x32/.softgrip.v1.ListAssignmentsResponse.UsersEntry\x1a\x45\n\nUsersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.softgrip.v1.ModelUsers:\x02\x38\x01\"\x1b\n\nModelUsers\x12\r\n\x05names\x18\x01 \x03(\t\"f\n\rAssignRequest\x12\x0e\n\x06robots\x18\x01 \x03(\t\x12\r\n\x05group\x18\x02 \x01(\t\x12\x0c\n\x04\x63rop\x18\x03 \x01(\t\x12\x10\n\x08\x63ultivar\x18\x04 \x01(\t\x12\x16\n\x0ehardness_model\x18\x05 \x01(\t\">\n\x0e\x41ssignResponse\x12,\n\x06robots\x18\x01 \x03(\x0b\x32\x1c.softgrip.v1.RobotAssignment\"!\n\x10\x45ndCanaryRequest\x12\r\n\x05model\x18\x01 \x01(\t\"\x13\n\x11\x45ndCanaryResponse\"\x13\n\x11ListAlertsRequest\"x\n\x05\x41lert\x12\x10\n\x08\x61lert_id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x10\n\x08robot_id\x18\x03 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x04 \x01(\t\x12-\n\traised_at\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"8\n\x12ListAlertsResponse\x12\"\n\x06\x61lerts\x18\x01 \x03(\x0b\x32\x12.softgrip.v1.Alert\"+\n\x17\x41\x63knowledgeAlertRequest\x12\x10\n\x08\x61lert_id\x18\x01 \x01(\t\"\x1a\n\x18\x41\x63knowledgeAlertResponse2\xfc\x05\n\x0c\x46leetService\x12\x45\n\x06\x41ttach\x12\x1a.softgrip.v1.AttachRequest\x1a\x1b.softgrip.v1.AttachResponse(\x01\x30\x01\x12J\n\tListInUse\x12\x1d.softgrip.v1.ListInUseRequest\x1a\x1e.softgrip.v1.ListInUseResponse\x12^\n\x0f\x44ownloadVersion\x12#.softgrip.v1.DownloadVersionRequest\x1a$.softgrip.v1.DownloadVersionResponse0\x01\x12\\\n\x0f\x43onfigurePermit\x12#.softgrip.v1.ConfigurePermitRequest\x1a$.softgrip.v1.ConfigurePermitResponse\x12\\\n\x0fListAssignments\x12#.softgrip.v1.ListAssignmentsRequest\x1a$.softgrip.v1.ListAssignmentsResponse\x12\x41\n\x06\x41ssign\x12\x1a.softgrip.v1.AssignRequest\x1a\x1b.softgrip.v1.AssignResponse\x12J\n\tEndCanary\x12\x1d.softgrip.v1.EndCanaryRequest\x1a\x1e.softgrip.v1.EndCanaryResponse\x12M\n\nListAlerts\x12\x1e.softgrip.v1.ListAlertsRequest\x1a\x1f.softgrip.v1.ListAlertsResponse\x12_\n\x10\x41\x63knowledgeAlert\x12$.softgrip.v1.AcknowledgeAlertRequest\x1a%.softgrip.v1.AcknowledgeAlertResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'softgrip.v1.fleet_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ATTACHREQUEST']._serialized_start=67
-  _globals['_ATTACHREQUEST']._serialized_end=167
-  _globals['_ATTACHRESPONSE']._serialized_start=169
-  _globals['_ATTACHRESPONSE']._serialized_end=273
-  _globals['_PERMIT']._serialized_start=275
-  _globals['_PERMIT']._serialized_end=323
-  _globals['_LISTINUSEREQUEST']._serialized_start=325
-  _globals['_LISTINUSEREQUEST']._serialized_end=343
-  _globals['_LISTINUSERESPONSE']._serialized_start=345
-  _globals['_LISTINUSERESPONSE']._serialized_end=378
-  _globals['_DOWNLOADVERSIONREQUEST']._serialized_start=380
-  _globals['_DOWNLOADVERSIONREQUEST']._serialized_end=417
-  _globals['_DOWNLOADVERSIONRESPONSE']._serialized_start=419
-  _globals['_DOWNLOADVERSIONRESPONSE']._serialized_end=472
-  _globals['_CONFIGUREPERMITREQUEST']._serialized_start=474
-  _globals['_CONFIGUREPERMITREQUEST']._serialized_end=538
-  _globals['_CONFIGUREPERMITRESPONSE']._serialized_start=540
-  _globals['_CONFIGUREPERMITRESPONSE']._serialized_end=585
-  _globals['_FLEETSERVICE']._serialized_start=588
-  _globals['_FLEETSERVICE']._serialized_end=939
+  _globals['_LISTASSIGNMENTSRESPONSE_USERSENTRY']._loaded_options = None
+  _globals['_LISTASSIGNMENTSRESPONSE_USERSENTRY']._serialized_options = b'8\001'
+  _globals['_ATTACHREQUEST']._serialized_start=100
+  _globals['_ATTACHREQUEST']._serialized_end=200
+  _globals['_ATTACHRESPONSE']._serialized_start=202
+  _globals['_ATTACHRESPONSE']._serialized_end=306
+  _globals['_PERMIT']._serialized_start=308
+  _globals['_PERMIT']._serialized_end=356
+  _globals['_LISTINUSEREQUEST']._serialized_start=358
+  _globals['_LISTINUSEREQUEST']._serialized_end=376
+  _globals['_LISTINUSERESPONSE']._serialized_start=378
+  _globals['_LISTINUSERESPONSE']._serialized_end=427
+  _globals['_DOWNLOADVERSIONREQUEST']._serialized_start=429
+  _globals['_DOWNLOADVERSIONREQUEST']._serialized_end=466
+  _globals['_DOWNLOADVERSIONRESPONSE']._serialized_start=468
+  _globals['_DOWNLOADVERSIONRESPONSE']._serialized_end=521
+  _globals['_CONFIGUREPERMITREQUEST']._serialized_start=523
+  _globals['_CONFIGUREPERMITREQUEST']._serialized_end=587
+  _globals['_CONFIGUREPERMITRESPONSE']._serialized_start=589
+  _globals['_CONFIGUREPERMITRESPONSE']._serialized_end=634
+  _globals['_LISTASSIGNMENTSREQUEST']._serialized_start=636
+  _globals['_LISTASSIGNMENTSREQUEST']._serialized_end=660
+  _globals['_ROBOTASSIGNMENT']._serialized_start=663
+  _globals['_ROBOTASSIGNMENT']._serialized_end=798
+  _globals['_CULTIVARMODEL']._serialized_start=800
+  _globals['_CULTIVARMODEL']._serialized_end=877
+  _globals['_CANARYMEASURE']._serialized_start=880
+  _globals['_CANARYMEASURE']._serialized_end=1008
+  _globals['_CANARYTRIAL']._serialized_start=1011
+  _globals['_CANARYTRIAL']._serialized_end=1149
+  _globals['_LISTASSIGNMENTSRESPONSE']._serialized_start=1152
+  _globals['_LISTASSIGNMENTSRESPONSE']._serialized_end=1449
+  _globals['_LISTASSIGNMENTSRESPONSE_USERSENTRY']._serialized_start=1380
+  _globals['_LISTASSIGNMENTSRESPONSE_USERSENTRY']._serialized_end=1449
+  _globals['_MODELUSERS']._serialized_start=1451
+  _globals['_MODELUSERS']._serialized_end=1478
+  _globals['_ASSIGNREQUEST']._serialized_start=1480
+  _globals['_ASSIGNREQUEST']._serialized_end=1582
+  _globals['_ASSIGNRESPONSE']._serialized_start=1584
+  _globals['_ASSIGNRESPONSE']._serialized_end=1646
+  _globals['_ENDCANARYREQUEST']._serialized_start=1648
+  _globals['_ENDCANARYREQUEST']._serialized_end=1681
+  _globals['_ENDCANARYRESPONSE']._serialized_start=1683
+  _globals['_ENDCANARYRESPONSE']._serialized_end=1702
+  _globals['_LISTALERTSREQUEST']._serialized_start=1704
+  _globals['_LISTALERTSREQUEST']._serialized_end=1723
+  _globals['_ALERT']._serialized_start=1725
+  _globals['_ALERT']._serialized_end=1845
+  _globals['_LISTALERTSRESPONSE']._serialized_start=1847
+  _globals['_LISTALERTSRESPONSE']._serialized_end=1903
+  _globals['_ACKNOWLEDGEALERTREQUEST']._serialized_start=1905
+  _globals['_ACKNOWLEDGEALERTREQUEST']._serialized_end=1948
+  _globals['_ACKNOWLEDGEALERTRESPONSE']._serialized_start=1950
+  _globals['_ACKNOWLEDGEALERTRESPONSE']._serialized_end=1976
+  _globals['_FLEETSERVICE']._serialized_start=1979
+  _globals['_FLEETSERVICE']._serialized_end=2743
 # @@protoc_insertion_point(module_scope)

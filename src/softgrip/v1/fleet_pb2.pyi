@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from softgrip.v1 import command_pb2 as _command_pb2
 import builtins as _builtins
@@ -135,18 +136,24 @@ class ListInUseResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     REFS_FIELD_NUMBER: _builtins.int
+    PINNED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def refs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Each as KIND/NAME@VERSION."""
+
+    @_builtins.property
+    def pinned(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Further versions that a canary or a crop names."""
 
     def __init__(
         self,
         *,
         refs: _abc.Iterable[_builtins.str] | None = ...,
+        pinned: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["refs", b"refs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pinned", b"pinned", "refs", b"refs"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -245,3 +252,494 @@ class ConfigurePermitResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ConfigurePermitResponse: _TypeAlias = ConfigurePermitResponse  # noqa: Y015
+
+@_typing.final
+class ListAssignmentsRequest(_message.Message):
+    """All of them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListAssignmentsRequest: _TypeAlias = ListAssignmentsRequest  # noqa: Y015
+
+@_typing.final
+class RobotAssignment(_message.Message):
+    """What one robot picks."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROBOT_ID_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    CROP_FIELD_NUMBER: _builtins.int
+    CULTIVAR_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    UNCALIBRATED_FIELD_NUMBER: _builtins.int
+    CANARY_FIELD_NUMBER: _builtins.int
+    robot_id: _builtins.str
+    """Its name."""
+    group: _builtins.str
+    """Empty if it is in none."""
+    crop: _builtins.str
+    """Empty if it is not assigned, so that each frame says."""
+    cultivar: _builtins.str
+    """In lower case; empty if not stated."""
+    model: _builtins.str
+    """KIND/NAME@VERSION of the hardness model that plans its fruit; empty if its crop has none."""
+    uncalibrated: _builtins.bool
+    """That model is not of this fruit, so its limits are lowered."""
+    canary: _builtins.bool
+    """That version is a canary."""
+    def __init__(
+        self,
+        *,
+        robot_id: _builtins.str = ...,
+        group: _builtins.str = ...,
+        crop: _builtins.str = ...,
+        cultivar: _builtins.str = ...,
+        model: _builtins.str = ...,
+        uncalibrated: _builtins.bool = ...,
+        canary: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["canary", b"canary", "crop", b"crop", "cultivar", b"cultivar", "group", b"group", "model", b"model", "robot_id", b"robot_id", "uncalibrated", b"uncalibrated"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RobotAssignment: _TypeAlias = RobotAssignment  # noqa: Y015
+
+@_typing.final
+class CultivarModel(_message.Message):
+    """The model that a cultivar's results train."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CROP_FIELD_NUMBER: _builtins.int
+    CULTIVAR_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    ROBOTS_FIELD_NUMBER: _builtins.int
+    crop: _builtins.str
+    """The crop's name."""
+    cultivar: _builtins.str
+    """Empty for fruit whose cultivar is not stated."""
+    name: _builtins.str
+    """A hardness model's name. It may have no version yet."""
+    @_builtins.property
+    def robots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those assigned this cultivar."""
+
+    def __init__(
+        self,
+        *,
+        crop: _builtins.str = ...,
+        cultivar: _builtins.str = ...,
+        name: _builtins.str = ...,
+        robots: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["crop", b"crop", "cultivar", b"cultivar", "name", b"name", "robots", b"robots"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CultivarModel: _TypeAlias = CultivarModel  # noqa: Y015
+
+@_typing.final
+class CanaryMeasure(_message.Message):
+    """How often one kind of harm came, since the canary began."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    CANARY_COUNT_FIELD_NUMBER: _builtins.int
+    CANARY_TOTAL_FIELD_NUMBER: _builtins.int
+    REST_COUNT_FIELD_NUMBER: _builtins.int
+    REST_TOTAL_FIELD_NUMBER: _builtins.int
+    WORSE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """ruptures, drops, refusals, failed limits or damage."""
+    canary_count: _builtins.int
+    """With the canary version."""
+    canary_total: _builtins.int
+    """The fruit among which it was counted."""
+    rest_count: _builtins.int
+    """With the version that it would replace."""
+    rest_total: _builtins.int
+    """The fruit among which it was counted."""
+    worse: _builtins.bool
+    """The canary's share is higher than chance explains."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        canary_count: _builtins.int = ...,
+        canary_total: _builtins.int = ...,
+        rest_count: _builtins.int = ...,
+        rest_total: _builtins.int = ...,
+        worse: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["canary_count", b"canary_count", "canary_total", b"canary_total", "name", b"name", "rest_count", b"rest_count", "rest_total", b"rest_total", "worse", b"worse"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CanaryMeasure: _TypeAlias = CanaryMeasure  # noqa: Y015
+
+@_typing.final
+class CanaryTrial(_message.Message):
+    """A hardness version that a few robots plan with."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    ROBOTS_FIELD_NUMBER: _builtins.int
+    STARTED_AT_FIELD_NUMBER: _builtins.int
+    MEASURES_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """KIND/NAME@VERSION."""
+    @_builtins.property
+    def robots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those that plan with it."""
+
+    @_builtins.property
+    def started_at(self) -> _timestamp_pb2.Timestamp:
+        """When it began."""
+
+    @_builtins.property
+    def measures(self) -> _containers.RepeatedCompositeFieldContainer[Global___CanaryMeasure]:
+        """The comparison so far."""
+
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+        robots: _abc.Iterable[_builtins.str] | None = ...,
+        started_at: _timestamp_pb2.Timestamp | None = ...,
+        measures: _abc.Iterable[Global___CanaryMeasure] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["started_at", b"started_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["measures", b"measures", "model", b"model", "robots", b"robots", "started_at", b"started_at"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CanaryTrial: _TypeAlias = CanaryTrial  # noqa: Y015
+
+@_typing.final
+class ListAssignmentsResponse(_message.Message):
+    """Who picks what."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class UsersEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___ModelUsers: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___ModelUsers | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ROBOTS_FIELD_NUMBER: _builtins.int
+    CULTIVARS_FIELD_NUMBER: _builtins.int
+    CANARIES_FIELD_NUMBER: _builtins.int
+    USERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def robots(self) -> _containers.RepeatedCompositeFieldContainer[Global___RobotAssignment]:
+        """Each robot that is assigned or has been heard from, by name."""
+
+    @_builtins.property
+    def cultivars(self) -> _containers.RepeatedCompositeFieldContainer[Global___CultivarModel]:
+        """Each cultivar that is assigned or has been inspected."""
+
+    @_builtins.property
+    def canaries(self) -> _containers.RepeatedCompositeFieldContainer[Global___CanaryTrial]:
+        """Those under way."""
+
+    @_builtins.property
+    def users(self) -> _containers.MessageMap[_builtins.str, Global___ModelUsers]:
+        """Who plans with each model. The keys are KIND/NAME for its version in use, or KIND/NAME@VERSION."""
+
+    def __init__(
+        self,
+        *,
+        robots: _abc.Iterable[Global___RobotAssignment] | None = ...,
+        cultivars: _abc.Iterable[Global___CultivarModel] | None = ...,
+        canaries: _abc.Iterable[Global___CanaryTrial] | None = ...,
+        users: _abc.Mapping[_builtins.str, Global___ModelUsers] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["canaries", b"canaries", "cultivars", b"cultivars", "robots", b"robots", "users", b"users"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListAssignmentsResponse: _TypeAlias = ListAssignmentsResponse  # noqa: Y015
+
+@_typing.final
+class ModelUsers(_message.Message):
+    """Who plans with a model."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each is a robot's name, or a phrase such as "every robot that picks tomato"."""
+
+    def __init__(
+        self,
+        *,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ModelUsers: _TypeAlias = ModelUsers  # noqa: Y015
+
+@_typing.final
+class AssignRequest(_message.Message):
+    """What some robots are to pick."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROBOTS_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    CROP_FIELD_NUMBER: _builtins.int
+    CULTIVAR_FIELD_NUMBER: _builtins.int
+    HARDNESS_MODEL_FIELD_NUMBER: _builtins.int
+    group: _builtins.str
+    """The robots join it, and all of its robots get this assignment."""
+    crop: _builtins.str
+    """Empty takes the assignment away."""
+    cultivar: _builtins.str
+    """Letter case does not matter."""
+    hardness_model: _builtins.str
+    """A hardness model's name, for every robot of this cultivar. Default: the one that it has."""
+    @_builtins.property
+    def robots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Up to 1,000. They leave any group, unless one is named."""
+
+    def __init__(
+        self,
+        *,
+        robots: _abc.Iterable[_builtins.str] | None = ...,
+        group: _builtins.str = ...,
+        crop: _builtins.str = ...,
+        cultivar: _builtins.str = ...,
+        hardness_model: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["crop", b"crop", "cultivar", b"cultivar", "group", b"group", "hardness_model", b"hardness_model", "robots", b"robots"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AssignRequest: _TypeAlias = AssignRequest  # noqa: Y015
+
+@_typing.final
+class AssignResponse(_message.Message):
+    """The change."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROBOTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def robots(self) -> _containers.RepeatedCompositeFieldContainer[Global___RobotAssignment]:
+        """Those that it covered."""
+
+    def __init__(
+        self,
+        *,
+        robots: _abc.Iterable[Global___RobotAssignment] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["robots", b"robots"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AssignResponse: _TypeAlias = AssignResponse  # noqa: Y015
+
+@_typing.final
+class EndCanaryRequest(_message.Message):
+    """A canary to end."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """KIND/NAME@VERSION."""
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EndCanaryRequest: _TypeAlias = EndCanaryRequest  # noqa: Y015
+
+@_typing.final
+class EndCanaryResponse(_message.Message):
+    """Its robots go back to the version in use."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EndCanaryResponse: _TypeAlias = EndCanaryResponse  # noqa: Y015
+
+@_typing.final
+class ListAlertsRequest(_message.Message):
+    """All open ones."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListAlertsRequest: _TypeAlias = ListAlertsRequest  # noqa: Y015
+
+@_typing.final
+class Alert(_message.Message):
+    """Something that the fleet's records show."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ALERT_ID_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    ROBOT_ID_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
+    RAISED_AT_FIELD_NUMBER: _builtins.int
+    alert_id: _builtins.str
+    """What AcknowledgeAlert needs."""
+    kind: _builtins.str
+    """softer, sensor, camera or canary."""
+    robot_id: _builtins.str
+    """Empty if it is not about one robot."""
+    detail: _builtins.str
+    """What was seen and what to do, in sentences."""
+    @_builtins.property
+    def raised_at(self) -> _timestamp_pb2.Timestamp:
+        """When it was first seen."""
+
+    def __init__(
+        self,
+        *,
+        alert_id: _builtins.str = ...,
+        kind: _builtins.str = ...,
+        robot_id: _builtins.str = ...,
+        detail: _builtins.str = ...,
+        raised_at: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["raised_at", b"raised_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alert_id", b"alert_id", "detail", b"detail", "kind", b"kind", "raised_at", b"raised_at", "robot_id", b"robot_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Alert: _TypeAlias = Alert  # noqa: Y015
+
+@_typing.final
+class ListAlertsResponse(_message.Message):
+    """The alerts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ALERTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def alerts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Alert]:
+        """Newest first."""
+
+    def __init__(
+        self,
+        *,
+        alerts: _abc.Iterable[Global___Alert] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alerts", b"alerts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListAlertsResponse: _TypeAlias = ListAlertsResponse  # noqa: Y015
+
+@_typing.final
+class AcknowledgeAlertRequest(_message.Message):
+    """An alert to close."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ALERT_ID_FIELD_NUMBER: _builtins.int
+    alert_id: _builtins.str
+    """From ListAlerts."""
+    def __init__(
+        self,
+        *,
+        alert_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alert_id", b"alert_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AcknowledgeAlertRequest: _TypeAlias = AcknowledgeAlertRequest  # noqa: Y015
+
+@_typing.final
+class AcknowledgeAlertResponse(_message.Message):
+    """It is closed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AcknowledgeAlertResponse: _TypeAlias = AcknowledgeAlertResponse  # noqa: Y015

@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class FleetServiceStub:
-    """What a robot that picks on board needs from its fleet. Every picker in the cluster serves it.
+    """What a robot that picks on board needs from its fleet, and what people set for all robots. Every
+    picker in the cluster serves it.
     """
 
     def __init__(self, channel):
@@ -55,10 +56,36 @@ class FleetServiceStub:
                 request_serializer=softgrip_dot_v1_dot_fleet__pb2.ConfigurePermitRequest.SerializeToString,
                 response_deserializer=softgrip_dot_v1_dot_fleet__pb2.ConfigurePermitResponse.FromString,
                 _registered_method=True)
+        self.ListAssignments = channel.unary_unary(
+                '/softgrip.v1.FleetService/ListAssignments',
+                request_serializer=softgrip_dot_v1_dot_fleet__pb2.ListAssignmentsRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_fleet__pb2.ListAssignmentsResponse.FromString,
+                _registered_method=True)
+        self.Assign = channel.unary_unary(
+                '/softgrip.v1.FleetService/Assign',
+                request_serializer=softgrip_dot_v1_dot_fleet__pb2.AssignRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_fleet__pb2.AssignResponse.FromString,
+                _registered_method=True)
+        self.EndCanary = channel.unary_unary(
+                '/softgrip.v1.FleetService/EndCanary',
+                request_serializer=softgrip_dot_v1_dot_fleet__pb2.EndCanaryRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_fleet__pb2.EndCanaryResponse.FromString,
+                _registered_method=True)
+        self.ListAlerts = channel.unary_unary(
+                '/softgrip.v1.FleetService/ListAlerts',
+                request_serializer=softgrip_dot_v1_dot_fleet__pb2.ListAlertsRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_fleet__pb2.ListAlertsResponse.FromString,
+                _registered_method=True)
+        self.AcknowledgeAlert = channel.unary_unary(
+                '/softgrip.v1.FleetService/AcknowledgeAlert',
+                request_serializer=softgrip_dot_v1_dot_fleet__pb2.AcknowledgeAlertRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_fleet__pb2.AcknowledgeAlertResponse.FromString,
+                _registered_method=True)
 
 
 class FleetServiceServicer:
-    """What a robot that picks on board needs from its fleet. Every picker in the cluster serves it.
+    """What a robot that picks on board needs from its fleet, and what people set for all robots. Every
+    picker in the cluster serves it.
     """
 
     def Attach(self, request_iterator, context):
@@ -89,6 +116,41 @@ class FleetServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListAssignments(self, request, context):
+        """Which model plans each robot's fruit, and how each canary compares with the other robots.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Assign(self, request, context):
+        """Gives robots a crop and a cultivar, or takes them away.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EndCanary(self, request, context):
+        """Takes a canary version off its robots. `TunerService.SubmitJob` starts one.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListAlerts(self, request, context):
+        """The drift and the failed canaries that nobody has acknowledged.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AcknowledgeAlert(self, request, context):
+        """Closes an alert. After drift, the fruit and the robots as they now are count as normal.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FleetServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -112,6 +174,31 @@ def add_FleetServiceServicer_to_server(servicer, server):
                     request_deserializer=softgrip_dot_v1_dot_fleet__pb2.ConfigurePermitRequest.FromString,
                     response_serializer=softgrip_dot_v1_dot_fleet__pb2.ConfigurePermitResponse.SerializeToString,
             ),
+            'ListAssignments': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAssignments,
+                    request_deserializer=softgrip_dot_v1_dot_fleet__pb2.ListAssignmentsRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_fleet__pb2.ListAssignmentsResponse.SerializeToString,
+            ),
+            'Assign': grpc.unary_unary_rpc_method_handler(
+                    servicer.Assign,
+                    request_deserializer=softgrip_dot_v1_dot_fleet__pb2.AssignRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_fleet__pb2.AssignResponse.SerializeToString,
+            ),
+            'EndCanary': grpc.unary_unary_rpc_method_handler(
+                    servicer.EndCanary,
+                    request_deserializer=softgrip_dot_v1_dot_fleet__pb2.EndCanaryRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_fleet__pb2.EndCanaryResponse.SerializeToString,
+            ),
+            'ListAlerts': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAlerts,
+                    request_deserializer=softgrip_dot_v1_dot_fleet__pb2.ListAlertsRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_fleet__pb2.ListAlertsResponse.SerializeToString,
+            ),
+            'AcknowledgeAlert': grpc.unary_unary_rpc_method_handler(
+                    servicer.AcknowledgeAlert,
+                    request_deserializer=softgrip_dot_v1_dot_fleet__pb2.AcknowledgeAlertRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_fleet__pb2.AcknowledgeAlertResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'softgrip.v1.FleetService', rpc_method_handlers)
@@ -121,7 +208,8 @@ def add_FleetServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class FleetService:
-    """What a robot that picks on board needs from its fleet. Every picker in the cluster serves it.
+    """What a robot that picks on board needs from its fleet, and what people set for all robots. Every
+    picker in the cluster serves it.
     """
 
     @staticmethod
@@ -222,6 +310,141 @@ class FleetService:
             '/softgrip.v1.FleetService/ConfigurePermit',
             softgrip_dot_v1_dot_fleet__pb2.ConfigurePermitRequest.SerializeToString,
             softgrip_dot_v1_dot_fleet__pb2.ConfigurePermitResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListAssignments(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/softgrip.v1.FleetService/ListAssignments',
+            softgrip_dot_v1_dot_fleet__pb2.ListAssignmentsRequest.SerializeToString,
+            softgrip_dot_v1_dot_fleet__pb2.ListAssignmentsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Assign(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/softgrip.v1.FleetService/Assign',
+            softgrip_dot_v1_dot_fleet__pb2.AssignRequest.SerializeToString,
+            softgrip_dot_v1_dot_fleet__pb2.AssignResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EndCanary(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/softgrip.v1.FleetService/EndCanary',
+            softgrip_dot_v1_dot_fleet__pb2.EndCanaryRequest.SerializeToString,
+            softgrip_dot_v1_dot_fleet__pb2.EndCanaryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListAlerts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/softgrip.v1.FleetService/ListAlerts',
+            softgrip_dot_v1_dot_fleet__pb2.ListAlertsRequest.SerializeToString,
+            softgrip_dot_v1_dot_fleet__pb2.ListAlertsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AcknowledgeAlert(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/softgrip.v1.FleetService/AcknowledgeAlert',
+            softgrip_dot_v1_dot_fleet__pb2.AcknowledgeAlertRequest.SerializeToString,
+            softgrip_dot_v1_dot_fleet__pb2.AcknowledgeAlertResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -27,7 +27,9 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class FleetServiceStub:
-    """What a robot that picks on board needs from its fleet. Every picker in the cluster serves it."""
+    """What a robot that picks on board needs from its fleet, and what people set for all robots. Every
+    picker in the cluster serves it.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -41,10 +43,22 @@ class FleetServiceStub:
     """The stored files of one version, in pieces."""
     ConfigurePermit: _grpc.UnaryUnaryMultiCallable[_fleet_pb2.ConfigurePermitRequest, _fleet_pb2.ConfigurePermitResponse]
     """Reads, or sets for the whole fleet, how long a robot may pick out of contact."""
+    ListAssignments: _grpc.UnaryUnaryMultiCallable[_fleet_pb2.ListAssignmentsRequest, _fleet_pb2.ListAssignmentsResponse]
+    """Which model plans each robot's fruit, and how each canary compares with the other robots."""
+    Assign: _grpc.UnaryUnaryMultiCallable[_fleet_pb2.AssignRequest, _fleet_pb2.AssignResponse]
+    """Gives robots a crop and a cultivar, or takes them away."""
+    EndCanary: _grpc.UnaryUnaryMultiCallable[_fleet_pb2.EndCanaryRequest, _fleet_pb2.EndCanaryResponse]
+    """Takes a canary version off its robots. `TunerService.SubmitJob` starts one."""
+    ListAlerts: _grpc.UnaryUnaryMultiCallable[_fleet_pb2.ListAlertsRequest, _fleet_pb2.ListAlertsResponse]
+    """The drift and the failed canaries that nobody has acknowledged."""
+    AcknowledgeAlert: _grpc.UnaryUnaryMultiCallable[_fleet_pb2.AcknowledgeAlertRequest, _fleet_pb2.AcknowledgeAlertResponse]
+    """Closes an alert. After drift, the fruit and the robots as they now are count as normal."""
 
 @_typing.type_check_only
 class FleetServiceAsyncStub(FleetServiceStub):
-    """What a robot that picks on board needs from its fleet. Every picker in the cluster serves it."""
+    """What a robot that picks on board needs from its fleet, and what people set for all robots. Every
+    picker in the cluster serves it.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Attach: _aio.StreamStreamMultiCallable[_fleet_pb2.AttachRequest, _fleet_pb2.AttachResponse]  # type: ignore[assignment]
@@ -55,9 +69,21 @@ class FleetServiceAsyncStub(FleetServiceStub):
     """The stored files of one version, in pieces."""
     ConfigurePermit: _aio.UnaryUnaryMultiCallable[_fleet_pb2.ConfigurePermitRequest, _fleet_pb2.ConfigurePermitResponse]  # type: ignore[assignment]
     """Reads, or sets for the whole fleet, how long a robot may pick out of contact."""
+    ListAssignments: _aio.UnaryUnaryMultiCallable[_fleet_pb2.ListAssignmentsRequest, _fleet_pb2.ListAssignmentsResponse]  # type: ignore[assignment]
+    """Which model plans each robot's fruit, and how each canary compares with the other robots."""
+    Assign: _aio.UnaryUnaryMultiCallable[_fleet_pb2.AssignRequest, _fleet_pb2.AssignResponse]  # type: ignore[assignment]
+    """Gives robots a crop and a cultivar, or takes them away."""
+    EndCanary: _aio.UnaryUnaryMultiCallable[_fleet_pb2.EndCanaryRequest, _fleet_pb2.EndCanaryResponse]  # type: ignore[assignment]
+    """Takes a canary version off its robots. `TunerService.SubmitJob` starts one."""
+    ListAlerts: _aio.UnaryUnaryMultiCallable[_fleet_pb2.ListAlertsRequest, _fleet_pb2.ListAlertsResponse]  # type: ignore[assignment]
+    """The drift and the failed canaries that nobody has acknowledged."""
+    AcknowledgeAlert: _aio.UnaryUnaryMultiCallable[_fleet_pb2.AcknowledgeAlertRequest, _fleet_pb2.AcknowledgeAlertResponse]  # type: ignore[assignment]
+    """Closes an alert. After drift, the fruit and the robots as they now are count as normal."""
 
 class FleetServiceServicer(metaclass=_abc_1.ABCMeta):
-    """What a robot that picks on board needs from its fleet. Every picker in the cluster serves it."""
+    """What a robot that picks on board needs from its fleet, and what people set for all robots. Every
+    picker in the cluster serves it.
+    """
 
     @_abc_1.abstractmethod
     def Attach(
@@ -90,5 +116,45 @@ class FleetServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_fleet_pb2.ConfigurePermitResponse, _abc.Awaitable[_fleet_pb2.ConfigurePermitResponse]]:
         """Reads, or sets for the whole fleet, how long a robot may pick out of contact."""
+
+    @_abc_1.abstractmethod
+    def ListAssignments(
+        self,
+        request: _fleet_pb2.ListAssignmentsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_fleet_pb2.ListAssignmentsResponse, _abc.Awaitable[_fleet_pb2.ListAssignmentsResponse]]:
+        """Which model plans each robot's fruit, and how each canary compares with the other robots."""
+
+    @_abc_1.abstractmethod
+    def Assign(
+        self,
+        request: _fleet_pb2.AssignRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_fleet_pb2.AssignResponse, _abc.Awaitable[_fleet_pb2.AssignResponse]]:
+        """Gives robots a crop and a cultivar, or takes them away."""
+
+    @_abc_1.abstractmethod
+    def EndCanary(
+        self,
+        request: _fleet_pb2.EndCanaryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_fleet_pb2.EndCanaryResponse, _abc.Awaitable[_fleet_pb2.EndCanaryResponse]]:
+        """Takes a canary version off its robots. `TunerService.SubmitJob` starts one."""
+
+    @_abc_1.abstractmethod
+    def ListAlerts(
+        self,
+        request: _fleet_pb2.ListAlertsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_fleet_pb2.ListAlertsResponse, _abc.Awaitable[_fleet_pb2.ListAlertsResponse]]:
+        """The drift and the failed canaries that nobody has acknowledged."""
+
+    @_abc_1.abstractmethod
+    def AcknowledgeAlert(
+        self,
+        request: _fleet_pb2.AcknowledgeAlertRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_fleet_pb2.AcknowledgeAlertResponse, _abc.Awaitable[_fleet_pb2.AcknowledgeAlertResponse]]:
+        """Closes an alert. After drift, the fruit and the robots as they now are count as normal."""
 
 def add_FleetServiceServicer_to_server(servicer: FleetServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

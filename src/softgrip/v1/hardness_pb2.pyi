@@ -27,8 +27,11 @@ class PredictRequest(_message.Message):
 
     MODEL_FIELD_NUMBER: _builtins.int
     SPECIMENS_FIELD_NUMBER: _builtins.int
+    OTHER_CULTIVAR_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """A model in the store. Default: blueberry."""
+    other_cultivar: _builtins.bool
+    """The fruit is of another cultivar than the model's, so allow for a softer one."""
     @_builtins.property
     def specimens(self) -> _containers.RepeatedCompositeFieldContainer[Global___Specimen]:
         """One or many."""
@@ -38,10 +41,11 @@ class PredictRequest(_message.Message):
         *,
         model: _builtins.str = ...,
         specimens: _abc.Iterable[Global___Specimen] | None = ...,
+        other_cultivar: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "specimens", b"specimens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "other_cultivar", b"other_cultivar", "specimens", b"specimens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -122,8 +126,13 @@ class PredictResponse(_message.Message):
 
     PREDICTIONS_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
+    UNCALIBRATED_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The model's name and version."""
+    uncalibrated: _builtins.bool
+    """The limits allow for a cultivar that is a quarter softer: as asked, or because the model is the
+    shipped one.
+    """
     @_builtins.property
     def predictions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Prediction]:
         """In the order asked."""
@@ -133,10 +142,11 @@ class PredictResponse(_message.Message):
         *,
         predictions: _abc.Iterable[Global___Prediction] | None = ...,
         model: _builtins.str = ...,
+        uncalibrated: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "predictions", b"predictions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "predictions", b"predictions", "uncalibrated", b"uncalibrated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

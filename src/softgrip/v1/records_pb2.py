@@ -29,13 +29,15 @@ from softgrip.v1 import picker_pb2 as softgrip_dot_v1_dot_picker__pb2
 from softgrip.v1 import vision_pb2 as softgrip_dot_v1_dot_vision__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19softgrip/v1/records.proto\x12\x0bsoftgrip.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19softgrip/v1/command.proto\x1a\x18softgrip/v1/common.proto\x1a\x18softgrip/v1/picker.proto\x1a\x18softgrip/v1/vision.proto\"\x87\x01\n\x12UploadPicksRequest\x12\x10\n\x08robot_id\x18\x01 \x01(\t\x12\x12\n\njournal_id\x18\x02 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x03 \x01(\x04\x12+\n\x07records\x18\x04 \x03(\x0b\x32\x1a.softgrip.v1.JournalRecord\x12\x0f\n\x07\x64rained\x18\x05 \x01(\x08\"B\n\rJournalRecord\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x1f\n\x04pick\x18\x02 \x01(\x0b\x32\x11.softgrip.v1.Pick\"-\n\x13UploadPicksResponse\x12\x16\n\x0estored_through\x18\x01 \x01(\x04\"I\n\x12UploadFrameRequest\x12\x10\n\x08\x66rame_id\x18\x01 \x01(\t\x12!\n\x05image\x18\x02 \x01(\x0b\x32\x12.softgrip.v1.Image\"\x15\n\x13UploadFrameResponse\"z\n\nInspection\x12\x10\n\x08\x63ultivar\x18\x01 \x01(\t\x12 \n\x13measured_hardness_n\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x14\n\x07\x64\x61maged\x18\x03 \x01(\x08H\x01\x88\x01\x01\x42\x16\n\x14_measured_hardness_nB\n\n\x08_damaged\"\x92\x04\n\x0bPickSummary\x12\x0f\n\x07pick_id\x18\x01 \x01(\t\x12\x10\n\x08robot_id\x18\x02 \x01(\t\x12.\n\nplanned_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04\x63rop\x18\x04 \x01(\t\x12%\n\x05state\x18\x05 \x01(\x0e\x32\x16.softgrip.v1.PickState\x12#\n\x06reason\x18\x06 \x01(\x0e\x32\x13.softgrip.v1.Reason\x12\x0e\n\x06\x64\x65tail\x18\x07 \x01(\t\x12\x11\n\tsimulated\x18\x08 \x01(\x08\x12\x18\n\x0b\x64iameter_mm\x18\t \x01(\x01H\x00\x88\x01\x01\x12\x19\n\x0cthickness_mm\x18\n \x01(\x01H\x01\x88\x01\x01\x12\x17\n\nhardness_n\x18\x0b \x01(\x01H\x02\x88\x01\x01\x12\x14\n\x07limit_n\x18\x0c \x01(\x01H\x03\x88\x01\x01\x12\x15\n\x08target_n\x18\r \x01(\x01H\x04\x88\x01\x01\x12\x19\n\x0cpeak_force_n\x18\x0e \x01(\x01H\x05\x88\x01\x01\x12\x16\n\x0ehardness_model\x18\x0f \x01(\t\x12+\n\ninspection\x18\x10 \x01(\x0b\x32\x17.softgrip.v1.InspectionB\x0e\n\x0c_diameter_mmB\x0f\n\r_thickness_mmB\r\n\x0b_hardness_nB\n\n\x08_limit_nB\x0b\n\t_target_nB\x0f\n\r_peak_force_n\"\x81\x02\n\x10ListPicksRequest\x12\x10\n\x08robot_id\x18\x01 \x01(\t\x12%\n\x05state\x18\x02 \x01(\x0e\x32\x16.softgrip.v1.PickState\x12#\n\x06reason\x18\x03 \x01(\x0e\x32\x13.softgrip.v1.Reason\x12)\n\x05since\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05until\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rafter_pick_id\x18\x06 \x01(\t\x12\x11\n\tpage_size\x18\x07 \x01(\r\x12\x0f\n\x07pick_id\x18\x08 \x01(\t\"J\n\x11ListPicksResponse\x12\'\n\x05picks\x18\x01 \x03(\x0b\x32\x18.softgrip.v1.PickSummary\x12\x0c\n\x04more\x18\x02 \x01(\x08\"%\n\x11\x43ountPicksRequest\x12\x10\n\x08window_s\x18\x01 \x01(\x01\"x\n\tPickCount\x12\x10\n\x08robot_id\x18\x01 \x01(\t\x12%\n\x05state\x18\x02 \x01(\x0e\x32\x16.softgrip.v1.PickState\x12#\n\x06reason\x18\x03 \x01(\x0e\x32\x13.softgrip.v1.Reason\x12\r\n\x05\x63ount\x18\x04 \x01(\r\"<\n\x12\x43ountPicksResponse\x12&\n\x06\x63ounts\x18\x01 \x03(\x0b\x32\x16.softgrip.v1.PickCount\"[\n\rInspectedPick\x12\x0f\n\x07pick_id\x18\x01 \x01(\t\x12+\n\ninspection\x18\x02 \x01(\x0b\x32\x17.softgrip.v1.Inspection\x12\x0c\n\x04line\x18\x03 \x01(\r\"S\n\x15\x41\x64\x64InspectionsRequest\x12)\n\x05picks\x18\x01 \x03(\x0b\x32\x1a.softgrip.v1.InspectedPick\x12\x0f\n\x07replace\x18\x02 \x01(\x08\"L\n\x16\x41\x64\x64InspectionsResponse\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x01 \x01(\r\x12\x10\n\x08replaced\x18\x02 \x01(\r\x12\x11\n\tunchanged\x18\x03 \x01(\r\"\x9e\x01\n\x16ListInspectionsRequest\x12\x11\n\x04\x63rop\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x15\n\x08\x63ultivar\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x15\n\x08robot_id\x18\x03 \x01(\tH\x02\x88\x01\x01\x12\x11\n\ttrainable\x18\x04 \x01(\x08\x12\r\n\x05limit\x18\x05 \x01(\rB\x07\n\x05_cropB\x0b\n\t_cultivarB\x0b\n\t_robot_id\"B\n\x17ListInspectionsResponse\x12\'\n\x05picks\x18\x01 \x03(\x0b\x32\x18.softgrip.v1.PickSummary\"\x19\n\x17ScoreInspectionsRequest\"\xb0\x02\n\x0eInspectionSums\x12\x0c\n\x04\x63rop\x18\x01 \x01(\t\x12\x10\n\x08\x63ultivar\x18\x02 \x01(\t\x12\x10\n\x08robot_id\x18\x03 \x01(\t\x12\x16\n\x0ehardness_model\x18\x04 \x01(\t\x12\r\n\x05\x66ruit\x18\x05 \x01(\r\x12\x11\n\tsimulated\x18\x06 \x01(\r\x12\x10\n\x08\x63ompared\x18\x07 \x01(\r\x12\x13\n\x0b\x65rror_sum_n\x18\x08 \x01(\x01\x12\x1b\n\x13\x65rror_square_sum_n2\x18\t \x01(\x01\x12\x16\n\x0elimits_checked\x18\n \x01(\r\x12\x15\n\rlimits_failed\x18\x0b \x01(\r\x12\x15\n\rgrips_checked\x18\x0c \x01(\r\x12\x15\n\rgrips_damaged\x18\r \x01(\r\x12\x11\n\ttrainable\x18\x0e \x01(\r\"G\n\x18ScoreInspectionsResponse\x12+\n\x06groups\x18\x01 \x03(\x0b\x32\x1b.softgrip.v1.InspectionSums2\xe8\x04\n\rRecordService\x12J\n\tListPicks\x12\x1d.softgrip.v1.ListPicksRequest\x1a\x1e.softgrip.v1.ListPicksResponse\x12M\n\nCountPicks\x12\x1e.softgrip.v1.CountPicksRequest\x1a\x1f.softgrip.v1.CountPicksResponse\x12Y\n\x0e\x41\x64\x64Inspections\x12\".softgrip.v1.AddInspectionsRequest\x1a#.softgrip.v1.AddInspectionsResponse\x12\\\n\x0fListInspections\x12#.softgrip.v1.ListInspectionsRequest\x1a$.softgrip.v1.ListInspectionsResponse\x12_\n\x10ScoreInspections\x12$.softgrip.v1.ScoreInspectionsRequest\x1a%.softgrip.v1.ScoreInspectionsResponse\x12P\n\x0bUploadPicks\x12\x1f.softgrip.v1.UploadPicksRequest\x1a .softgrip.v1.UploadPicksResponse\x12P\n\x0bUploadFrame\x12\x1f.softgrip.v1.UploadFrameRequest\x1a .softgrip.v1.UploadFrameResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19softgrip/v1/records.proto\x12\x0bsoftgrip.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19softgrip/v1/command.proto\x1a\x18softgrip/v1/common.proto\x1a\x18softgrip/v1/picker.proto\x1a\x18softgrip/v1/vision.proto\"\x87\x01\n\x12UploadPicksRequest\x12\x10\n\x08robot_id\x18\x01 \x01(\t\x12\x12\n\njournal_id\x18\x02 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x03 \x01(\x04\x12+\n\x07records\x18\x04 \x03(\x0b\x32\x1a.softgrip.v1.JournalRecord\x12\x0f\n\x07\x64rained\x18\x05 \x01(\x08\"B\n\rJournalRecord\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x1f\n\x04pick\x18\x02 \x01(\x0b\x32\x11.softgrip.v1.Pick\"-\n\x13UploadPicksResponse\x12\x16\n\x0estored_through\x18\x01 \x01(\x04\"I\n\x12UploadFrameRequest\x12\x10\n\x08\x66rame_id\x18\x01 \x01(\t\x12!\n\x05image\x18\x02 \x01(\x0b\x32\x12.softgrip.v1.Image\"\x15\n\x13UploadFrameResponse\"z\n\nInspection\x12\x10\n\x08\x63ultivar\x18\x01 \x01(\t\x12 \n\x13measured_hardness_n\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x14\n\x07\x64\x61maged\x18\x03 \x01(\x08H\x01\x88\x01\x01\x42\x16\n\x14_measured_hardness_nB\n\n\x08_damaged\"\xdf\x04\n\x0bPickSummary\x12\x0f\n\x07pick_id\x18\x01 \x01(\t\x12\x10\n\x08robot_id\x18\x02 \x01(\t\x12.\n\nplanned_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04\x63rop\x18\x04 \x01(\t\x12%\n\x05state\x18\x05 \x01(\x0e\x32\x16.softgrip.v1.PickState\x12#\n\x06reason\x18\x06 \x01(\x0e\x32\x13.softgrip.v1.Reason\x12\x0e\n\x06\x64\x65tail\x18\x07 \x01(\t\x12\x11\n\tsimulated\x18\x08 \x01(\x08\x12\x18\n\x0b\x64iameter_mm\x18\t \x01(\x01H\x00\x88\x01\x01\x12\x19\n\x0cthickness_mm\x18\n \x01(\x01H\x01\x88\x01\x01\x12\x17\n\nhardness_n\x18\x0b \x01(\x01H\x02\x88\x01\x01\x12\x14\n\x07limit_n\x18\x0c \x01(\x01H\x03\x88\x01\x01\x12\x15\n\x08target_n\x18\r \x01(\x01H\x04\x88\x01\x01\x12\x19\n\x0cpeak_force_n\x18\x0e \x01(\x01H\x05\x88\x01\x01\x12\x16\n\x0ehardness_model\x18\x0f \x01(\t\x12+\n\ninspection\x18\x10 \x01(\x0b\x32\x17.softgrip.v1.Inspection\x12\x30\n\x0csilent_since\x18\x11 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x19\n\x11\x61ssigned_cultivar\x18\x12 \x01(\tB\x0e\n\x0c_diameter_mmB\x0f\n\r_thickness_mmB\r\n\x0b_hardness_nB\n\n\x08_limit_nB\x0b\n\t_target_nB\x0f\n\r_peak_force_n\"\x98\x02\n\x10ListPicksRequest\x12\x10\n\x08robot_id\x18\x01 \x01(\t\x12%\n\x05state\x18\x02 \x01(\x0e\x32\x16.softgrip.v1.PickState\x12#\n\x06reason\x18\x03 \x01(\x0e\x32\x13.softgrip.v1.Reason\x12)\n\x05since\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x05until\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rafter_pick_id\x18\x06 \x01(\t\x12\x11\n\tpage_size\x18\x07 \x01(\r\x12\x0f\n\x07pick_id\x18\x08 \x01(\t\x12\x15\n\rpick_id_start\x18\t \x01(\t\"J\n\x11ListPicksResponse\x12\'\n\x05picks\x18\x01 \x03(\x0b\x32\x18.softgrip.v1.PickSummary\x12\x0c\n\x04more\x18\x02 \x01(\x08\"%\n\x11\x43ountPicksRequest\x12\x10\n\x08window_s\x18\x01 \x01(\x01\"x\n\tPickCount\x12\x10\n\x08robot_id\x18\x01 \x01(\t\x12%\n\x05state\x18\x02 \x01(\x0e\x32\x16.softgrip.v1.PickState\x12#\n\x06reason\x18\x03 \x01(\x0e\x32\x13.softgrip.v1.Reason\x12\r\n\x05\x63ount\x18\x04 \x01(\r\"<\n\x12\x43ountPicksResponse\x12&\n\x06\x63ounts\x18\x01 \x03(\x0b\x32\x16.softgrip.v1.PickCount\"[\n\rInspectedPick\x12\x0f\n\x07pick_id\x18\x01 \x01(\t\x12+\n\ninspection\x18\x02 \x01(\x0b\x32\x17.softgrip.v1.Inspection\x12\x0c\n\x04line\x18\x03 \x01(\r\"\xc9\x01\n\x15\x41\x64\x64InspectionsRequest\x12)\n\x05picks\x18\x01 \x03(\x0b\x32\x1a.softgrip.v1.InspectedPick\x12\x0f\n\x07replace\x18\x02 \x01(\x08\x12\x43\n\tbad_lines\x18\x03 \x03(\x0b\x32\x30.softgrip.v1.AddInspectionsRequest.BadLinesEntry\x1a/\n\rBadLinesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"*\n\x17RemoveInspectionRequest\x12\x0f\n\x07pick_id\x18\x01 \x01(\t\"\x1a\n\x18RemoveInspectionResponse\"L\n\x16\x41\x64\x64InspectionsResponse\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x01 \x01(\r\x12\x10\n\x08replaced\x18\x02 \x01(\r\x12\x11\n\tunchanged\x18\x03 \x01(\r\"\x9e\x01\n\x16ListInspectionsRequest\x12\x11\n\x04\x63rop\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x15\n\x08\x63ultivar\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x15\n\x08robot_id\x18\x03 \x01(\tH\x02\x88\x01\x01\x12\x11\n\ttrainable\x18\x04 \x01(\x08\x12\r\n\x05limit\x18\x05 \x01(\rB\x07\n\x05_cropB\x0b\n\t_cultivarB\x0b\n\t_robot_id\"B\n\x17ListInspectionsResponse\x12\'\n\x05picks\x18\x01 \x03(\x0b\x32\x18.softgrip.v1.PickSummary\"\x19\n\x17ScoreInspectionsRequest\"\xb0\x02\n\x0eInspectionSums\x12\x0c\n\x04\x63rop\x18\x01 \x01(\t\x12\x10\n\x08\x63ultivar\x18\x02 \x01(\t\x12\x10\n\x08robot_id\x18\x03 \x01(\t\x12\x16\n\x0ehardness_model\x18\x04 \x01(\t\x12\r\n\x05\x66ruit\x18\x05 \x01(\r\x12\x11\n\tsimulated\x18\x06 \x01(\r\x12\x10\n\x08\x63ompared\x18\x07 \x01(\r\x12\x13\n\x0b\x65rror_sum_n\x18\x08 \x01(\x01\x12\x1b\n\x13\x65rror_square_sum_n2\x18\t \x01(\x01\x12\x16\n\x0elimits_checked\x18\n \x01(\r\x12\x15\n\rlimits_failed\x18\x0b \x01(\r\x12\x15\n\rgrips_checked\x18\x0c \x01(\r\x12\x15\n\rgrips_damaged\x18\r \x01(\r\x12\x11\n\ttrainable\x18\x0e \x01(\r\"G\n\x18ScoreInspectionsResponse\x12+\n\x06groups\x18\x01 \x03(\x0b\x32\x1b.softgrip.v1.InspectionSums2\xc9\x05\n\rRecordService\x12J\n\tListPicks\x12\x1d.softgrip.v1.ListPicksRequest\x1a\x1e.softgrip.v1.ListPicksResponse\x12M\n\nCountPicks\x12\x1e.softgrip.v1.CountPicksRequest\x1a\x1f.softgrip.v1.CountPicksResponse\x12Y\n\x0e\x41\x64\x64Inspections\x12\".softgrip.v1.AddInspectionsRequest\x1a#.softgrip.v1.AddInspectionsResponse\x12_\n\x10RemoveInspection\x12$.softgrip.v1.RemoveInspectionRequest\x1a%.softgrip.v1.RemoveInspectionResponse\x12\\\n\x0fListInspections\x12#.softgrip.v1.ListInspectionsRequest\x1a$.softgrip.v1.ListInspectionsResponse\x12_\n\x10ScoreInspections\x12$.softgrip.v1.ScoreInspectionsRequest\x1a%.softgrip.v1.ScoreInspectionsResponse\x12P\n\x0bUploadPicks\x12\x1f.softgrip.v1.UploadPicksRequest\x1a .softgrip.v1.UploadPicksResponse\x12P\n\x0bUploadFrame\x12\x1f.softgrip.v1.UploadFrameRequest\x1a .softgrip.v1.UploadFrameResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'softgrip.v1.records_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_ADDINSPECTIONSREQUEST_BADLINESENTRY']._loaded_options = None
+  _globals['_ADDINSPECTIONSREQUEST_BADLINESENTRY']._serialized_options = b'8\001'
   _globals['_UPLOADPICKSREQUEST']._serialized_start=181
   _globals['_UPLOADPICKSREQUEST']._serialized_end=316
   _globals['_JOURNALRECORD']._serialized_start=318
@@ -49,33 +51,39 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_INSPECTION']._serialized_start=531
   _globals['_INSPECTION']._serialized_end=653
   _globals['_PICKSUMMARY']._serialized_start=656
-  _globals['_PICKSUMMARY']._serialized_end=1186
-  _globals['_LISTPICKSREQUEST']._serialized_start=1189
-  _globals['_LISTPICKSREQUEST']._serialized_end=1446
-  _globals['_LISTPICKSRESPONSE']._serialized_start=1448
-  _globals['_LISTPICKSRESPONSE']._serialized_end=1522
-  _globals['_COUNTPICKSREQUEST']._serialized_start=1524
-  _globals['_COUNTPICKSREQUEST']._serialized_end=1561
-  _globals['_PICKCOUNT']._serialized_start=1563
-  _globals['_PICKCOUNT']._serialized_end=1683
-  _globals['_COUNTPICKSRESPONSE']._serialized_start=1685
-  _globals['_COUNTPICKSRESPONSE']._serialized_end=1745
-  _globals['_INSPECTEDPICK']._serialized_start=1747
-  _globals['_INSPECTEDPICK']._serialized_end=1838
-  _globals['_ADDINSPECTIONSREQUEST']._serialized_start=1840
-  _globals['_ADDINSPECTIONSREQUEST']._serialized_end=1923
-  _globals['_ADDINSPECTIONSRESPONSE']._serialized_start=1925
-  _globals['_ADDINSPECTIONSRESPONSE']._serialized_end=2001
-  _globals['_LISTINSPECTIONSREQUEST']._serialized_start=2004
-  _globals['_LISTINSPECTIONSREQUEST']._serialized_end=2162
-  _globals['_LISTINSPECTIONSRESPONSE']._serialized_start=2164
-  _globals['_LISTINSPECTIONSRESPONSE']._serialized_end=2230
-  _globals['_SCOREINSPECTIONSREQUEST']._serialized_start=2232
-  _globals['_SCOREINSPECTIONSREQUEST']._serialized_end=2257
-  _globals['_INSPECTIONSUMS']._serialized_start=2260
-  _globals['_INSPECTIONSUMS']._serialized_end=2564
-  _globals['_SCOREINSPECTIONSRESPONSE']._serialized_start=2566
-  _globals['_SCOREINSPECTIONSRESPONSE']._serialized_end=2637
-  _globals['_RECORDSERVICE']._serialized_start=2640
-  _globals['_RECORDSERVICE']._serialized_end=3256
+  _globals['_PICKSUMMARY']._serialized_end=1263
+  _globals['_LISTPICKSREQUEST']._serialized_start=1266
+  _globals['_LISTPICKSREQUEST']._serialized_end=1546
+  _globals['_LISTPICKSRESPONSE']._serialized_start=1548
+  _globals['_LISTPICKSRESPONSE']._serialized_end=1622
+  _globals['_COUNTPICKSREQUEST']._serialized_start=1624
+  _globals['_COUNTPICKSREQUEST']._serialized_end=1661
+  _globals['_PICKCOUNT']._serialized_start=1663
+  _globals['_PICKCOUNT']._serialized_end=1783
+  _globals['_COUNTPICKSRESPONSE']._serialized_start=1785
+  _globals['_COUNTPICKSRESPONSE']._serialized_end=1845
+  _globals['_INSPECTEDPICK']._serialized_start=1847
+  _globals['_INSPECTEDPICK']._serialized_end=1938
+  _globals['_ADDINSPECTIONSREQUEST']._serialized_start=1941
+  _globals['_ADDINSPECTIONSREQUEST']._serialized_end=2142
+  _globals['_ADDINSPECTIONSREQUEST_BADLINESENTRY']._serialized_start=2095
+  _globals['_ADDINSPECTIONSREQUEST_BADLINESENTRY']._serialized_end=2142
+  _globals['_REMOVEINSPECTIONREQUEST']._serialized_start=2144
+  _globals['_REMOVEINSPECTIONREQUEST']._serialized_end=2186
+  _globals['_REMOVEINSPECTIONRESPONSE']._serialized_start=2188
+  _globals['_REMOVEINSPECTIONRESPONSE']._serialized_end=2214
+  _globals['_ADDINSPECTIONSRESPONSE']._serialized_start=2216
+  _globals['_ADDINSPECTIONSRESPONSE']._serialized_end=2292
+  _globals['_LISTINSPECTIONSREQUEST']._serialized_start=2295
+  _globals['_LISTINSPECTIONSREQUEST']._serialized_end=2453
+  _globals['_LISTINSPECTIONSRESPONSE']._serialized_start=2455
+  _globals['_LISTINSPECTIONSRESPONSE']._serialized_end=2521
+  _globals['_SCOREINSPECTIONSREQUEST']._serialized_start=2523
+  _globals['_SCOREINSPECTIONSREQUEST']._serialized_end=2548
+  _globals['_INSPECTIONSUMS']._serialized_start=2551
+  _globals['_INSPECTIONSUMS']._serialized_end=2855
+  _globals['_SCOREINSPECTIONSRESPONSE']._serialized_start=2857
+  _globals['_SCOREINSPECTIONSRESPONSE']._serialized_end=2928
+  _globals['_RECORDSERVICE']._serialized_start=2931
+  _globals['_RECORDSERVICE']._serialized_end=3644
 # @@protoc_insertion_point(module_scope)

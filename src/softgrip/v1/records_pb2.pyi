@@ -217,6 +217,8 @@ class PickSummary(_message.Message):
     PEAK_FORCE_N_FIELD_NUMBER: _builtins.int
     HARDNESS_MODEL_FIELD_NUMBER: _builtins.int
     INSPECTION_FIELD_NUMBER: _builtins.int
+    SILENT_SINCE_FIELD_NUMBER: _builtins.int
+    ASSIGNED_CULTIVAR_FIELD_NUMBER: _builtins.int
     pick_id: _builtins.str
     """Unique."""
     robot_id: _builtins.str
@@ -245,6 +247,8 @@ class PickSummary(_message.Message):
     """The highest force of the grip."""
     hardness_model: _builtins.str
     """The hardness model's name and version."""
+    assigned_cultivar: _builtins.str
+    """The cultivar that its robot was assigned; empty if none."""
     @_builtins.property
     def planned_at(self) -> _timestamp_pb2.Timestamp:
         """When it was planned."""
@@ -252,6 +256,10 @@ class PickSummary(_message.Message):
     @_builtins.property
     def inspection(self) -> Global___Inspection:
         """Absent until one is added."""
+
+    @_builtins.property
+    def silent_since(self) -> _timestamp_pb2.Timestamp:
+        """For a pick under way whose robot has fallen silent: when that was last heard."""
 
     def __init__(
         self,
@@ -272,10 +280,12 @@ class PickSummary(_message.Message):
         peak_force_n: _builtins.float | None = ...,
         hardness_model: _builtins.str = ...,
         inspection: Global___Inspection | None = ...,
+        silent_since: _timestamp_pb2.Timestamp | None = ...,
+        assigned_cultivar: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_diameter_mm", b"_diameter_mm", "_hardness_n", b"_hardness_n", "_limit_n", b"_limit_n", "_peak_force_n", b"_peak_force_n", "_target_n", b"_target_n", "_thickness_mm", b"_thickness_mm", "diameter_mm", b"diameter_mm", "hardness_n", b"hardness_n", "inspection", b"inspection", "limit_n", b"limit_n", "peak_force_n", b"peak_force_n", "planned_at", b"planned_at", "target_n", b"target_n", "thickness_mm", b"thickness_mm"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_diameter_mm", b"_diameter_mm", "_hardness_n", b"_hardness_n", "_limit_n", b"_limit_n", "_peak_force_n", b"_peak_force_n", "_target_n", b"_target_n", "_thickness_mm", b"_thickness_mm", "diameter_mm", b"diameter_mm", "hardness_n", b"hardness_n", "inspection", b"inspection", "limit_n", b"limit_n", "peak_force_n", b"peak_force_n", "planned_at", b"planned_at", "silent_since", b"silent_since", "target_n", b"target_n", "thickness_mm", b"thickness_mm"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_diameter_mm", b"_diameter_mm", "_hardness_n", b"_hardness_n", "_limit_n", b"_limit_n", "_peak_force_n", b"_peak_force_n", "_target_n", b"_target_n", "_thickness_mm", b"_thickness_mm", "crop", b"crop", "detail", b"detail", "diameter_mm", b"diameter_mm", "hardness_model", b"hardness_model", "hardness_n", b"hardness_n", "inspection", b"inspection", "limit_n", b"limit_n", "peak_force_n", b"peak_force_n", "pick_id", b"pick_id", "planned_at", b"planned_at", "reason", b"reason", "robot_id", b"robot_id", "simulated", b"simulated", "state", b"state", "target_n", b"target_n", "thickness_mm", b"thickness_mm"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_diameter_mm", b"_diameter_mm", "_hardness_n", b"_hardness_n", "_limit_n", b"_limit_n", "_peak_force_n", b"_peak_force_n", "_target_n", b"_target_n", "_thickness_mm", b"_thickness_mm", "assigned_cultivar", b"assigned_cultivar", "crop", b"crop", "detail", b"detail", "diameter_mm", b"diameter_mm", "hardness_model", b"hardness_model", "hardness_n", b"hardness_n", "inspection", b"inspection", "limit_n", b"limit_n", "peak_force_n", b"peak_force_n", "pick_id", b"pick_id", "planned_at", b"planned_at", "reason", b"reason", "robot_id", b"robot_id", "silent_since", b"silent_since", "simulated", b"simulated", "state", b"state", "target_n", b"target_n", "thickness_mm", b"thickness_mm"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__diameter_mm: _TypeAlias = _typing.Literal["diameter_mm"]  # noqa: Y015
     _WhichOneofArgType__diameter_mm: _TypeAlias = _typing.Literal["_diameter_mm", b"_diameter_mm"]  # noqa: Y015
@@ -318,6 +328,7 @@ class ListPicksRequest(_message.Message):
     AFTER_PICK_ID_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PICK_ID_FIELD_NUMBER: _builtins.int
+    PICK_ID_START_FIELD_NUMBER: _builtins.int
     robot_id: _builtins.str
     """Of this robot."""
     state: _command_pb2.PickState.ValueType
@@ -330,6 +341,8 @@ class ListPicksRequest(_message.Message):
     """Up to 1,000. Default: 100."""
     pick_id: _builtins.str
     """Only this one."""
+    pick_id_start: _builtins.str
+    """Only those whose id begins so."""
     @_builtins.property
     def since(self) -> _timestamp_pb2.Timestamp:
         """Planned at or after this."""
@@ -349,10 +362,11 @@ class ListPicksRequest(_message.Message):
         after_pick_id: _builtins.str = ...,
         page_size: _builtins.int = ...,
         pick_id: _builtins.str = ...,
+        pick_id_start: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["since", b"since", "until", b"until"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_pick_id", b"after_pick_id", "page_size", b"page_size", "pick_id", b"pick_id", "reason", b"reason", "robot_id", b"robot_id", "since", b"since", "state", b"state", "until", b"until"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_pick_id", b"after_pick_id", "page_size", b"page_size", "pick_id", b"pick_id", "pick_id_start", b"pick_id_start", "reason", b"reason", "robot_id", b"robot_id", "since", b"since", "state", b"state", "until", b"until"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -504,27 +518,92 @@ class AddInspectionsRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class BadLinesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     PICKS_FIELD_NUMBER: _builtins.int
     REPLACE_FIELD_NUMBER: _builtins.int
+    BAD_LINES_FIELD_NUMBER: _builtins.int
     replace: _builtins.bool
     """Without this, a value that differs from the stored one is refused."""
     @_builtins.property
     def picks(self) -> _containers.RepeatedCompositeFieldContainer[Global___InspectedPick]:
         """Up to 20,000."""
 
+    @_builtins.property
+    def bad_lines(self) -> _containers.ScalarMap[_builtins.int, _builtins.str]:
+        """What the sender could not read, by line. With any, nothing is stored, and the error names them too."""
+
     def __init__(
         self,
         *,
         picks: _abc.Iterable[Global___InspectedPick] | None = ...,
         replace: _builtins.bool = ...,
+        bad_lines: _abc.Mapping[_builtins.int, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["picks", b"picks", "replace", b"replace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bad_lines", b"bad_lines", "picks", b"picks", "replace", b"replace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AddInspectionsRequest: _TypeAlias = AddInspectionsRequest  # noqa: Y015
+
+@_typing.final
+class RemoveInspectionRequest(_message.Message):
+    """A fruit whose findings were wrong."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PICK_ID_FIELD_NUMBER: _builtins.int
+    pick_id: _builtins.str
+    """From Plan."""
+    def __init__(
+        self,
+        *,
+        pick_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pick_id", b"pick_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemoveInspectionRequest: _TypeAlias = RemoveInspectionRequest  # noqa: Y015
+
+@_typing.final
+class RemoveInspectionResponse(_message.Message):
+    """It has none now."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemoveInspectionResponse: _TypeAlias = RemoveInspectionResponse  # noqa: Y015
 
 @_typing.final
 class AddInspectionsResponse(_message.Message):

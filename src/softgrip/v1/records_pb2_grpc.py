@@ -50,6 +50,11 @@ class RecordServiceStub:
                 request_serializer=softgrip_dot_v1_dot_records__pb2.AddInspectionsRequest.SerializeToString,
                 response_deserializer=softgrip_dot_v1_dot_records__pb2.AddInspectionsResponse.FromString,
                 _registered_method=True)
+        self.RemoveInspection = channel.unary_unary(
+                '/softgrip.v1.RecordService/RemoveInspection',
+                request_serializer=softgrip_dot_v1_dot_records__pb2.RemoveInspectionRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_records__pb2.RemoveInspectionResponse.FromString,
+                _registered_method=True)
         self.ListInspections = channel.unary_unary(
                 '/softgrip.v1.RecordService/ListInspections',
                 request_serializer=softgrip_dot_v1_dot_records__pb2.ListInspectionsRequest.SerializeToString,
@@ -92,6 +97,13 @@ class RecordServiceServicer:
 
     def AddInspections(self, request, context):
         """Stores what a tester or an inspector found: all of it, or else none.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveInspection(self, request, context):
+        """Forgets what was found of one fruit.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -142,6 +154,11 @@ def add_RecordServiceServicer_to_server(servicer, server):
                     servicer.AddInspections,
                     request_deserializer=softgrip_dot_v1_dot_records__pb2.AddInspectionsRequest.FromString,
                     response_serializer=softgrip_dot_v1_dot_records__pb2.AddInspectionsResponse.SerializeToString,
+            ),
+            'RemoveInspection': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveInspection,
+                    request_deserializer=softgrip_dot_v1_dot_records__pb2.RemoveInspectionRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_records__pb2.RemoveInspectionResponse.SerializeToString,
             ),
             'ListInspections': grpc.unary_unary_rpc_method_handler(
                     servicer.ListInspections,
@@ -246,6 +263,33 @@ class RecordService:
             '/softgrip.v1.RecordService/AddInspections',
             softgrip_dot_v1_dot_records__pb2.AddInspectionsRequest.SerializeToString,
             softgrip_dot_v1_dot_records__pb2.AddInspectionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveInspection(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/softgrip.v1.RecordService/RemoveInspection',
+            softgrip_dot_v1_dot_records__pb2.RemoveInspectionRequest.SerializeToString,
+            softgrip_dot_v1_dot_records__pb2.RemoveInspectionResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -39,6 +39,8 @@ class RecordServiceStub:
     """Counts recent picks by robot, state and reason."""
     AddInspections: _grpc.UnaryUnaryMultiCallable[_records_pb2.AddInspectionsRequest, _records_pb2.AddInspectionsResponse]
     """Stores what a tester or an inspector found: all of it, or else none."""
+    RemoveInspection: _grpc.UnaryUnaryMultiCallable[_records_pb2.RemoveInspectionRequest, _records_pb2.RemoveInspectionResponse]
+    """Forgets what was found of one fruit."""
     ListInspections: _grpc.UnaryUnaryMultiCallable[_records_pb2.ListInspectionsRequest, _records_pb2.ListInspectionsResponse]
     """Inspected fruit beside what was predicted for it, newest pick first."""
     ScoreInspections: _grpc.UnaryUnaryMultiCallable[_records_pb2.ScoreInspectionsRequest, _records_pb2.ScoreInspectionsResponse]
@@ -59,6 +61,8 @@ class RecordServiceAsyncStub(RecordServiceStub):
     """Counts recent picks by robot, state and reason."""
     AddInspections: _aio.UnaryUnaryMultiCallable[_records_pb2.AddInspectionsRequest, _records_pb2.AddInspectionsResponse]  # type: ignore[assignment]
     """Stores what a tester or an inspector found: all of it, or else none."""
+    RemoveInspection: _aio.UnaryUnaryMultiCallable[_records_pb2.RemoveInspectionRequest, _records_pb2.RemoveInspectionResponse]  # type: ignore[assignment]
+    """Forgets what was found of one fruit."""
     ListInspections: _aio.UnaryUnaryMultiCallable[_records_pb2.ListInspectionsRequest, _records_pb2.ListInspectionsResponse]  # type: ignore[assignment]
     """Inspected fruit beside what was predicted for it, newest pick first."""
     ScoreInspections: _aio.UnaryUnaryMultiCallable[_records_pb2.ScoreInspectionsRequest, _records_pb2.ScoreInspectionsResponse]  # type: ignore[assignment]
@@ -94,6 +98,14 @@ class RecordServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_records_pb2.AddInspectionsResponse, _abc.Awaitable[_records_pb2.AddInspectionsResponse]]:
         """Stores what a tester or an inspector found: all of it, or else none."""
+
+    @_abc_1.abstractmethod
+    def RemoveInspection(
+        self,
+        request: _records_pb2.RemoveInspectionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_records_pb2.RemoveInspectionResponse, _abc.Awaitable[_records_pb2.RemoveInspectionResponse]]:
+        """Forgets what was found of one fruit."""
 
     @_abc_1.abstractmethod
     def ListInspections(

@@ -44,6 +44,44 @@ JOB_STATE_FAILED: JobState.ValueType  # 4
 JOB_STATE_CANCELLED: JobState.ValueType  # 5
 Global___JobState: _TypeAlias = JobState  # noqa: Y015
 
+class _Verdict:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _VerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Verdict.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    VERDICT_UNSPECIFIED: _Verdict.ValueType  # 0
+    VERDICT_PROMOTED: _Verdict.ValueType  # 1
+    """It is the version that its name stands for."""
+    VERDICT_PASSED: _Verdict.ValueType  # 2
+    """It passed, and waits to be promoted."""
+    VERDICT_CANARY: _Verdict.ValueType  # 3
+    """It passed, and some robots are trying it."""
+    VERDICT_REFUSED: _Verdict.ValueType  # 4
+    """It did worse on the job's data, or another change came first."""
+    VERDICT_NEEDS_OVERRIDE: _Verdict.ValueType  # 5
+    """It passed on the job's data, but other evidence is against it."""
+    VERDICT_NOT_COMPARED: _Verdict.ValueType  # 6
+    """The job's data allowed no fair comparison."""
+
+class Verdict(_Verdict, metaclass=_VerdictEnumTypeWrapper):
+    """What became of a job's model."""
+
+VERDICT_UNSPECIFIED: Verdict.ValueType  # 0
+VERDICT_PROMOTED: Verdict.ValueType  # 1
+"""It is the version that its name stands for."""
+VERDICT_PASSED: Verdict.ValueType  # 2
+"""It passed, and waits to be promoted."""
+VERDICT_CANARY: Verdict.ValueType  # 3
+"""It passed, and some robots are trying it."""
+VERDICT_REFUSED: Verdict.ValueType  # 4
+"""It did worse on the job's data, or another change came first."""
+VERDICT_NEEDS_OVERRIDE: Verdict.ValueType  # 5
+"""It passed on the job's data, but other evidence is against it."""
+VERDICT_NOT_COMPARED: Verdict.ValueType  # 6
+"""The job's data allowed no fair comparison."""
+Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
+
 @_typing.final
 class Factor(_message.Message):
     """Something to vary."""
@@ -577,6 +615,11 @@ class JobSpec(_message.Message):
     CANDIDATE_FIELD_NUMBER: _builtins.int
     COMPARE_ONLY_FIELD_NUMBER: _builtins.int
     CLASSES_FIELD_NUMBER: _builtins.int
+    DATA_NAME_FIELD_NUMBER: _builtins.int
+    REPLACING_FIELD_NUMBER: _builtins.int
+    OVERRIDE_REASON_FIELD_NUMBER: _builtins.int
+    CANARY_ROBOTS_FIELD_NUMBER: _builtins.int
+    AUTHOR_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
     """Training: hardness, vision or relaxation. Tuning: tune-colour, tune-rbf, tune-bp, tune-forest
     or tune-relaxation. Or review, which judges `candidate` against the version in use.
@@ -601,6 +644,14 @@ class JobSpec(_message.Message):
     """For review: KIND/NAME@VERSION."""
     compare_only: _builtins.bool
     """Only compare with the version in use. Default: also promote, unless it does worse."""
+    data_name: _builtins.str
+    """The name of the data's file or folder, for lists."""
+    replacing: _builtins.str
+    """Promote only while this is the version in use; empty for none. Default: whichever was judged."""
+    override_reason: _builtins.str
+    """Why to promote it despite its `JobResult.concerns`. It is kept with the version."""
+    author: _builtins.str
+    """Who submitted it. The tuner sets this."""
     @_builtins.property
     def table(self) -> Global___TableOptions:
         """For the kinds that learn from a table."""
@@ -618,6 +669,10 @@ class JobSpec(_message.Message):
         """For vision: what each of the dataset's class names means: immature, semi-mature, mature, stem
         or ignore.
         """
+
+    @_builtins.property
+    def canary_robots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For hardness: robots or groups that try the version first, in place of a promotion."""
 
     def __init__(
         self,
@@ -637,13 +692,23 @@ class JobSpec(_message.Message):
         candidate: _builtins.str = ...,
         compare_only: _builtins.bool = ...,
         classes: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        data_name: _builtins.str = ...,
+        replacing: _builtins.str | None = ...,
+        override_reason: _builtins.str = ...,
+        canary_robots: _abc.Iterable[_builtins.str] | None = ...,
+        author: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_risk", b"_risk", "exports", b"exports", "risk", b"risk", "search", b"search", "table", b"table"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_replacing", b"_replacing", "_risk", b"_risk", "exports", b"exports", "replacing", b"replacing", "risk", b"risk", "search", b"search", "table", b"table"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_risk", b"_risk", "base", b"base", "candidate", b"candidate", "classes", b"classes", "compare_only", b"compare_only", "credit", b"credit", "crop", b"crop", "dataset_id", b"dataset_id", "exports", b"exports", "kind", b"kind", "name", b"name", "rendered", b"rendered", "risk", b"risk", "search", b"search", "steps", b"steps", "table", b"table"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_replacing", b"_replacing", "_risk", b"_risk", "author", b"author", "base", b"base", "canary_robots", b"canary_robots", "candidate", b"candidate", "classes", b"classes", "compare_only", b"compare_only", "credit", b"credit", "crop", b"crop", "data_name", b"data_name", "dataset_id", b"dataset_id", "exports", b"exports", "kind", b"kind", "name", b"name", "override_reason", b"override_reason", "rendered", b"rendered", "replacing", b"replacing", "risk", b"risk", "search", b"search", "steps", b"steps", "table", b"table"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__replacing: _TypeAlias = _typing.Literal["replacing"]  # noqa: Y015
+    _WhichOneofArgType__replacing: _TypeAlias = _typing.Literal["_replacing", b"_replacing"]  # noqa: Y015
     _WhichOneofReturnType__risk: _TypeAlias = _typing.Literal["risk"]  # noqa: Y015
     _WhichOneofArgType__risk: _TypeAlias = _typing.Literal["_risk", b"_risk"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__replacing) -> _WhichOneofReturnType__replacing | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__risk) -> _WhichOneofReturnType__risk | None: ...
 
 Global___JobSpec: _TypeAlias = JobSpec  # noqa: Y015
@@ -702,6 +767,8 @@ class JobResult(_message.Message):
     METRICS_JSON_FIELD_NUMBER: _builtins.int
     BEST_FIELD_NUMBER: _builtins.int
     COMPARISON_FIELD_NUMBER: _builtins.int
+    VERDICT_FIELD_NUMBER: _builtins.int
+    CONCERNS_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """KIND/NAME@VERSION; empty if it publishes none."""
     active: _builtins.bool
@@ -710,6 +777,8 @@ class JobResult(_message.Message):
     """Why it is, or is not."""
     metrics_json: _builtins.str
     """Scores on data that neither training nor search saw, as JSON; the keys depend on the kind."""
+    verdict: Global___Verdict.ValueType
+    """Unspecified if it publishes no model."""
     @_builtins.property
     def best(self) -> Global___Trial:
         """A study's winner."""
@@ -717,6 +786,10 @@ class JobResult(_message.Message):
     @_builtins.property
     def comparison(self) -> Global___Comparison:
         """Absent if there was no other version in use, or no fair way to compare."""
+
+    @_builtins.property
+    def concerns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What speaks against it, apart from the job's data."""
 
     def __init__(
         self,
@@ -727,10 +800,12 @@ class JobResult(_message.Message):
         metrics_json: _builtins.str = ...,
         best: Global___Trial | None = ...,
         comparison: Global___Comparison | None = ...,
+        verdict: Global___Verdict.ValueType = ...,
+        concerns: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["best", b"best", "comparison", b"comparison"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active", b"active", "best", b"best", "comparison", b"comparison", "metrics_json", b"metrics_json", "model", b"model", "note", b"note"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active", b"active", "best", b"best", "comparison", b"comparison", "concerns", b"concerns", "metrics_json", b"metrics_json", "model", b"model", "note", b"note", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1008,6 +1083,7 @@ class ModelVersions(_message.Message):
     VERSIONS_FIELD_NUMBER: _builtins.int
     ACTIVE_VERSION_FIELD_NUMBER: _builtins.int
     PREVIOUS_VERSION_FIELD_NUMBER: _builtins.int
+    SUMMARIES_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
     """vision, hardness, relaxation or colour."""
     name: _builtins.str
@@ -1020,6 +1096,10 @@ class ModelVersions(_message.Message):
     def versions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Oldest first."""
 
+    @_builtins.property
+    def summaries(self) -> _containers.RepeatedCompositeFieldContainer[Global___VersionSummary]:
+        """One for each of `versions`."""
+
     def __init__(
         self,
         *,
@@ -1028,14 +1108,87 @@ class ModelVersions(_message.Message):
         versions: _abc.Iterable[_builtins.str] | None = ...,
         active_version: _builtins.str = ...,
         previous_version: _builtins.str = ...,
+        summaries: _abc.Iterable[Global___VersionSummary] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_version", b"active_version", "kind", b"kind", "name", b"name", "previous_version", b"previous_version", "versions", b"versions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_version", b"active_version", "kind", b"kind", "name", b"name", "previous_version", b"previous_version", "summaries", b"summaries", "versions", b"versions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ModelVersions: _TypeAlias = ModelVersions  # noqa: Y015
+
+@_typing.final
+class VersionSummary(_message.Message):
+    """What tells one version from another."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    STORED_AT_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    version: _builtins.str
+    """Its hash."""
+    data: _builtins.str
+    """What it learned from, in its card's words."""
+    score: _builtins.str
+    """Its main score, with that score's name."""
+    @_builtins.property
+    def stored_at(self) -> _timestamp_pb2.Timestamp:
+        """Absent for a shipped one."""
+
+    def __init__(
+        self,
+        *,
+        version: _builtins.str = ...,
+        stored_at: _timestamp_pb2.Timestamp | None = ...,
+        data: _builtins.str = ...,
+        score: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["stored_at", b"stored_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "score", b"score", "stored_at", b"stored_at", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___VersionSummary: _TypeAlias = VersionSummary  # noqa: Y015
+
+@_typing.final
+class VersionNote(_message.Message):
+    """An objection to a version, or an override of one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    AUTHOR_FIELD_NUMBER: _builtins.int
+    WRITTEN_AT_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
+    """objection or override."""
+    text: _builtins.str
+    """What was found, or the reason given."""
+    author: _builtins.str
+    """Empty where no credentials are asked for."""
+    @_builtins.property
+    def written_at(self) -> _timestamp_pb2.Timestamp:
+        """When it was made."""
+
+    def __init__(
+        self,
+        *,
+        kind: _builtins.str = ...,
+        text: _builtins.str = ...,
+        author: _builtins.str = ...,
+        written_at: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["written_at", b"written_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "kind", b"kind", "text", b"text", "written_at", b"written_at"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___VersionNote: _TypeAlias = VersionNote  # noqa: Y015
 
 @_typing.final
 class ListModelsResponse(_message.Message):
@@ -1092,22 +1245,28 @@ class GetModelResponse(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     ACTIVE_FIELD_NUMBER: _builtins.int
     CARD_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """KIND/NAME@VERSION."""
     active: _builtins.bool
     """Whether it is the one in use."""
     card: _builtins.str
     """In Markdown."""
+    @_builtins.property
+    def notes(self) -> _containers.RepeatedCompositeFieldContainer[Global___VersionNote]:
+        """Oldest first."""
+
     def __init__(
         self,
         *,
         model: _builtins.str = ...,
         active: _builtins.bool = ...,
         card: _builtins.str = ...,
+        notes: _abc.Iterable[Global___VersionNote] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active", b"active", "card", b"card", "model", b"model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active", b"active", "card", b"card", "model", b"model", "notes", b"notes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

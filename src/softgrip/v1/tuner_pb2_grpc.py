@@ -127,7 +127,7 @@ class TunerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CancelJob(self, request, context):
-        """Ends a job at its next step. Nothing is published.
+        """Ends a job at its next step. A job that ends cancelled has put nothing to use.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -44,7 +44,7 @@ class TunerServiceStub:
     WatchJob: _grpc.UnaryStreamMultiCallable[_tuner_pb2.WatchJobRequest, _tuner_pb2.WatchJobResponse]
     """Sends the job whenever it changes, until it is over."""
     CancelJob: _grpc.UnaryUnaryMultiCallable[_tuner_pb2.CancelJobRequest, _tuner_pb2.CancelJobResponse]
-    """Ends a job at its next step. Nothing is published."""
+    """Ends a job at its next step. A job that ends cancelled has put nothing to use."""
     ListJobs: _grpc.UnaryUnaryMultiCallable[_tuner_pb2.ListJobsRequest, _tuner_pb2.ListJobsResponse]
     """The latest jobs, newest first."""
     ListModels: _grpc.UnaryUnaryMultiCallable[_tuner_pb2.ListModelsRequest, _tuner_pb2.ListModelsResponse]
@@ -70,7 +70,7 @@ class TunerServiceAsyncStub(TunerServiceStub):
     WatchJob: _aio.UnaryStreamMultiCallable[_tuner_pb2.WatchJobRequest, _tuner_pb2.WatchJobResponse]  # type: ignore[assignment]
     """Sends the job whenever it changes, until it is over."""
     CancelJob: _aio.UnaryUnaryMultiCallable[_tuner_pb2.CancelJobRequest, _tuner_pb2.CancelJobResponse]  # type: ignore[assignment]
-    """Ends a job at its next step. Nothing is published."""
+    """Ends a job at its next step. A job that ends cancelled has put nothing to use."""
     ListJobs: _aio.UnaryUnaryMultiCallable[_tuner_pb2.ListJobsRequest, _tuner_pb2.ListJobsResponse]  # type: ignore[assignment]
     """The latest jobs, newest first."""
     ListModels: _aio.UnaryUnaryMultiCallable[_tuner_pb2.ListModelsRequest, _tuner_pb2.ListModelsResponse]  # type: ignore[assignment]
@@ -129,7 +129,7 @@ class TunerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _tuner_pb2.CancelJobRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_tuner_pb2.CancelJobResponse, _abc.Awaitable[_tuner_pb2.CancelJobResponse]]:
-        """Ends a job at its next step. Nothing is published."""
+        """Ends a job at its next step. A job that ends cancelled has put nothing to use."""
 
     @_abc_1.abstractmethod
     def ListJobs(

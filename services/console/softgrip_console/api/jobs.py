@@ -14,7 +14,7 @@ from softgrip.rpc import MAX_DEADLINE_S
 from softgrip.rpc.channel import calling
 from softgrip.v1 import tuner_pb2 as pb
 from softgrip_console.backends import Backends, BackendsDep, ask
-from softgrip_console.messages import Name, Ref, RequestModel, Text, View
+from softgrip_console.messages import ModelName, Name, Ref, RequestModel, Text, View
 from softgrip_console.uploads import scratch, send_dataset
 
 router = APIRouter(tags=["Jobs"])
@@ -52,7 +52,8 @@ class Spec(RequestModel):
 
     kind: Name = Field(examples=["hardness", "tune-rbf", "review"])
     dataset_id: Name
-    name: Name | None = None
+    data_name: Text = Field("", description="The file's name, for lists.")
+    name: ModelName | None = None
     candidate: Ref | None = Field(None, description="For review.")
     compare_only: bool = True
     base: Text = ""
@@ -63,6 +64,14 @@ class Spec(RequestModel):
     table: TableOptions = TableOptions()
     exports: ExportOptions = ExportOptions()
     search: Search = Search()
+
+
+class Promotion(RequestModel):
+    replacing: Text | None = Field(None, description="Promote only while this version is the one in use.")
+    override_reason: Text = Field("", description="Why to go on despite the job's concerns. It is recorded.")
+    canary_robots: list[Name] = Field(
+        [], max_length=1000, description="Try it on these robots or groups only."
+    )
 
 
 class Dataset(View):
@@ -92,7 +101,13 @@ class Job(View):
     name: str
     candidate: str
     compare_only: bool
+    data_name: str
+    credit: str
     state: str
+    """Whether the job ran. See `verdict` for what became of its model."""
+    verdict: str | None
+    """promoted, passed, canary, refused, needs_override or not_compared."""
+    concerns: list[str]
     progress: float
     submitted_at: datetime
     error: str
@@ -108,7 +123,11 @@ class Job(View):
 
     @classmethod
     def describing(cls, job: pb.Job) -> Self:
-        return cls.of(job.spec, job.result, job, metrics=json.loads(job.result.metrics_json or "{}"))
+        result = job.result
+        if result.model and not result.verdict:  # a job from before verdicts were stored
+            judged = pb.VERDICT_PASSED if result.comparison.passed else pb.VERDICT_REFUSED
+            result.verdict = pb.VERDICT_PROMOTED if result.active else judged
+        return cls.of(job.spec, result, job, metrics=json.loads(result.metrics_json or "{}"))
 
 
 class Jobs(View):
@@ -146,13 +165,15 @@ async def cancel_job(backends: BackendsDep, job_id: Name) -> Job:
 
 
 @router.post("/jobs/{job_id}/promote")
-async def promote_model(backends: BackendsDep, job_id: Name) -> Job:
+async def promote_model(backends: BackendsDep, job_id: Name, promotion: Promotion | None = None) -> Job:
     """Starts a job that judges this one's model again, against what is in use now, and promotes it."""
     job = await _fetch(backends, job_id)
     if not (job.result.model and job.spec.dataset_id):
         raise RefusedError(f"job {job_id} has no model, or its data was not uploaded; compare on a file")
-    job.spec.MergeFrom(pb.JobSpec(kind="review", candidate=job.result.model))
-    job.spec.compare_only = False
+    for name in (*Promotion.model_fields, "compare_only"):
+        job.spec.ClearField(name)  # type: ignore[arg-type]
+    asked = promotion.model_dump() if promotion else {}
+    job.spec.MergeFrom(pb.JobSpec(kind="review", candidate=job.result.model, **asked))
     return await submit(backends, job.spec)
 
 

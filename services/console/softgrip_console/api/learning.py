@@ -10,12 +10,13 @@ from softgrip.errors import InputError
 from softgrip.formats.inspections import MAX_INSPECTIONS, cultivar_name
 from softgrip.formats.tables.grid import csv_text
 from softgrip.v1 import records_pb2 as pb
-from softgrip.v1.tuner_pb2 import JobSpec
+from softgrip.v1.fleet_pb2 import CultivarModel, ListAssignmentsRequest
+from softgrip.v1.tuner_pb2 import JobSpec, TableOptions
 from softgrip_console.api.jobs import Job, submit
 from softgrip_console.backends import Backends, BackendsDep, ask
 from softgrip_console.inspection_table import read_inspections
-from softgrip_console.messages import Name, RequestModel, Text, View
-from softgrip_console.scores import Score, grouped, model_name, score
+from softgrip_console.messages import ModelName, Name, RequestModel, Text, View
+from softgrip_console.scores import Score, grouped, score
 from softgrip_console.uploads import MAX_TABLE_BYTES, MULTIPART, scratch, send_dataset
 
 router = APIRouter(tags=["Learning"])
@@ -51,6 +52,7 @@ class Cultivar(Score):
     trainable: int
     model_name: str
     """What retraining calls its model, unless told otherwise."""
+    assigned_robots: list[str]
 
 
 class Robot(Score):
@@ -86,7 +88,7 @@ class Fruit(RequestModel):
 
 
 class Retrain(Fruit):
-    name: Name | None = None
+    name: ModelName | None = None
 
 
 @router.post("/inspections")
@@ -100,16 +102,22 @@ async def import_inspections(backends: BackendsDep, form: Annotated[Import, MULT
         sheet = await backends.lab.reading.run(
             lambda: read_inspections(path, form.cultivar, form.force_column, form.force_unit, form.sheet)
         )
-    stored = await ask(
-        backends.records.AddInspections, pb.AddInspectionsRequest(picks=sheet.picks, replace=form.replace)
-    )
+    request = pb.AddInspectionsRequest(picks=sheet.picks, replace=form.replace, bad_lines=sheet.bad_lines)
+    stored = await ask(backends.records.AddInspections, request)
     return Imported.of(stored, blank_rows=sheet.blank_rows, columns=sheet.columns, notes=sheet.notes)
+
+
+@router.delete("/inspections/{pick_id}", status_code=204)
+async def remove_inspection(backends: BackendsDep, pick_id: Name) -> None:
+    """Forgets what was found of one fruit."""
+    await ask(backends.records.RemoveInspection, pb.RemoveInspectionRequest(pick_id=pick_id))
 
 
 @router.get("/learning")
 async def get_learning(backends: BackendsDep) -> Learning:
     """Each prediction was made at the pick, before its fruit was tested."""
     groups = (await ask(backends.records.ScoreInspections, pb.ScoreInspectionsRequest())).groups
+    models = await _models(backends)
     return Learning(
         overall=score(groups),
         cultivars=[
@@ -118,9 +126,11 @@ async def get_learning(backends: BackendsDep) -> Learning:
                 crop=crop,
                 cultivar=cultivar,
                 trainable=sum(group.trainable for group in own),
-                model_name=model_name(crop, cultivar, groups),
+                model_name=models[crop, cultivar].name,
+                assigned_robots=list(models[crop, cultivar].robots),
             )
             for (crop, cultivar), own in sorted(grouped(groups, lambda g: (g.crop, g.cultivar)).items())
+            if (crop, cultivar) in models
         ],
         robots=[
             Robot(**dict(score(own)), robot_id=robot_id)
@@ -153,20 +163,30 @@ async def retrain(backends: BackendsDep, asked: Retrain) -> Job:
     if not (picks := await _trainable(backends, asked)):
         raise InputError("no ripe, sized fruit of that crop and cultivar has a measured force")
     cultivar = cultivar_name(asked.cultivar)
-    groups = (await ask(backends.records.ScoreInspections, pb.ScoreInspectionsRequest())).groups
+    name = asked.name or (await _models(backends))[picks[0].crop, cultivar].name
+    failed = sum(pick.limit_n > pick.inspection.measured_hardness_n for pick in picks)
     # The oldest pick's model is older than all of these tests, so it has learned from none.
     oldest = next((pick.hardness_model for pick in reversed(picks) if pick.hardness_model), "")
     spec = JobSpec(
         kind="hardness",
-        name=asked.name or model_name(picks[0].crop, cultivar, groups),
+        name=name,
         base=oldest.partition("/")[2] if len(picks) < _TRAIN_ANEW_FROM else "",
-        credit=f"inspected picks of {asked.crop} {cultivar}".strip() + ": sizes by camera, forces by tester.",
+        credit=f"picks of {asked.crop} {cultivar}".strip()
+        + ", with sizes by camera and forces by tester. "
+        + f"The limit at the pick failed on {failed} of {len(picks)}.",
+        data_name=f"{len(picks)} inspected fruit",
+        table=TableOptions(skip_bad_rows=True),  # the job lists them; nobody could edit this table
         compare_only=True,
     )
     async with scratch() as files:
         (table := Path(files.folder, "inspected.csv")).write_text(_table(picks), encoding="utf-8")
         spec.dataset_id = await send_dataset(backends, table)
     return await submit(backends, spec)
+
+
+async def _models(backends: Backends) -> dict[tuple[str, str], CultivarModel]:
+    found = await ask(backends.fleet.ListAssignments, ListAssignmentsRequest())
+    return {(each.crop, each.cultivar): each for each in found.cultivars}
 
 
 async def _trainable(backends: Backends, fruit: Fruit) -> list[pb.PickSummary]:

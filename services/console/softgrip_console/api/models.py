@@ -1,18 +1,31 @@
 """The versions of each model, and going back to an earlier one. Promotion is a job."""
 
+from datetime import datetime
 from typing import Literal
 
 from fastapi import APIRouter
 from markdown_it import MarkdownIt
 
+from softgrip.models.choice import users_of
 from softgrip.v1 import tuner_pb2 as pb
-from softgrip_console.backends import BackendsDep, ask
-from softgrip_console.messages import Name, Ref, RequestModel, View
+from softgrip.v1.fleet_pb2 import ListAssignmentsRequest
+from softgrip_console.backends import Backends, BackendsDep, ask
+from softgrip_console.messages import Name, Ref, RequestModel, View, fields
 
 router = APIRouter(tags=["Models"])
 
 # A card quotes users' text, so it gets no links, pictures or HTML.
 _CARDS = MarkdownIt("zero").enable(["heading", "table", "list", "backticks"])
+
+
+class Summary(View):
+    version: str
+    stored_at: datetime | None
+    """None for a shipped one."""
+    data: str
+    score: str
+    used_by: list[str]
+    """The robots that plan with it, by name or in words."""
 
 
 class Versions(View):
@@ -23,15 +36,27 @@ class Versions(View):
     active_version: str
     previous_version: str
     """What a rollback would put to use; empty if there is none."""
+    summaries: list[Summary]
 
 
 class Models(View):
     models: list[Versions]
 
 
+class Note(View):
+    kind: str
+    """objection or override."""
+    text: str
+    author: str
+    written_at: datetime
+
+
 class Card(View):
     model: str
     active: bool
+    """Whether its name stands for this version."""
+    used_by: list[str]
+    notes: list[Note]
     card: str
     """In Markdown."""
     card_html: str
@@ -43,7 +68,15 @@ class Version(RequestModel):
 
 @router.get("/models")
 async def list_models(backends: BackendsDep) -> Models:
-    return Models.of(await ask(backends.tuner.ListModels, pb.ListModelsRequest()))
+    listed, users = (
+        fields(await ask(backends.tuner.ListModels, pb.ListModelsRequest())),
+        await _users(backends),
+    )
+    for model in listed["models"]:
+        for summary in model["summaries"]:
+            ref = f"{model['kind']}/{model['name']}@{summary['version']}"
+            summary["used_by"] = users_of(users, ref, active=summary["version"] == model["active_version"])
+    return Models.model_validate(listed)
 
 
 @router.get("/models/{kind}/{name}/{version}")
@@ -54,7 +87,8 @@ async def get_model(
     version: Name,
 ) -> Card:
     found = await ask(backends.tuner.GetModel, pb.GetModelRequest(model=f"{kind}/{name}@{version}"))
-    return Card.of(found, card_html=_CARDS.render(found.card))
+    used_by = users_of(await _users(backends), found.model, active=found.active)
+    return Card.of(found, used_by=used_by, card_html=_CARDS.render(found.card))
 
 
 @router.post("/models/rollback")
@@ -63,3 +97,8 @@ async def roll_back_model(backends: BackendsDep, active: Version) -> Version:
     return Version(
         model=(await ask(backends.tuner.RollBackModel, pb.RollBackModelRequest(model=active.model))).model
     )
+
+
+async def _users(backends: Backends) -> dict[str, list[str]]:
+    found = await ask(backends.fleet.ListAssignments, ListAssignmentsRequest())
+    return {model: list(users.names) for model, users in found.users.items()}

@@ -10,7 +10,7 @@ from pydantic import AwareDatetime, Field
 
 from softgrip.errors import InputError, NotFoundError
 from softgrip.formats.tables.grid import csv_text
-from softgrip.outcomes import REASON_NAMES, STATE_NAMES, models_of, reason_of, state_of
+from softgrip.outcomes import REASON_NAMES, STATE_NAMES, is_final, models_of, reason_of, state_of
 from softgrip.v1 import records_pb2 as pb
 from softgrip.v1.picker_pb2 import GetPickRequest
 from softgrip_console.backends import BackendsDep, ask
@@ -33,6 +33,7 @@ _CSV_NAMES = {"hardness_n": "predicted_hardness_n", "peak_force_n": "grip_peak_n
 
 class Filter(RequestModel):
     robot_id: Name | None = None
+    pick_id: Name | None = Field(None, description="Only picks whose id begins so.")
     outcome: Outcome | None = None
     reason: Why | None = None
     since: AwareDatetime | None = Field(None, description="Planned at or after this.")
@@ -43,6 +44,7 @@ class Filter(RequestModel):
             robot_id=self.robot_id or "",
             state=state_of(self.outcome),
             reason=reason_of(self.reason),
+            pick_id_start=(self.pick_id or "").lower(),
             after_pick_id=after or "",
             page_size=page_size,
         )
@@ -86,8 +88,13 @@ class Row(View):
         return cls.model_validate(values | (values["inspection"] or {}) | {"outcome": values["state"]} | more)
 
 
+class Listed(Row):
+    silent_since: datetime | None
+    """For a pick under way whose robot has fallen silent: when that was last heard."""
+
+
 class Page(View):
-    picks: list[Row]
+    picks: list[Listed]
     next: str | None
     """Pass it as `after` for the next page."""
 
@@ -123,9 +130,14 @@ class Alarm(View):
     detail: str
 
 
-class Record(Row):
+class Record(Listed):
     alarms: list[Alarm]
     maturity: str | None
+    """The detector's class."""
+    maturity_score: float | None
+    """From its colour: 0 is green, and 1 fully ripe."""
+    assigned_cultivar: str
+    uncalibrated: bool
     hold_min_n: float | None
     why: list[Step]
     models: list[str]
@@ -138,7 +150,7 @@ async def list_picks(backends: BackendsDep, query: Annotated[Paged, Query()]) ->
     """Newest first."""
     page = await ask(backends.records.ListPicks, query.request(query.after, query.limit))
     return Page(
-        picks=list(map(Row.summarising, page.picks)), next=page.picks[-1].pick_id if page.more else None
+        picks=list(map(Listed.summarising, page.picks)), next=page.picks[-1].pick_id if page.more else None
     )
 
 
@@ -154,7 +166,7 @@ async def export_picks(backends: BackendsDep, query: Annotated[Filter, Query()])
                 return
             page = await ask(backends.records.ListPicks, query.request(page.picks[-1].pick_id, _EXPORT_PAGE))
 
-    # RequestModel before the answer starts, so that a refusal is still an error. A later one cuts it off.
+    # Asked before the answer starts, so that a refusal is still an error. A later one cuts it off.
     first = await ask(backends.records.ListPicks, query.request(None, _EXPORT_PAGE))
     named = {"Content-Disposition": 'attachment; filename="softgrip-picks.csv"'}
     return StreamingResponse(chunks(first), media_type="text/csv", headers=named)
@@ -164,6 +176,8 @@ async def export_picks(backends: BackendsDep, query: Annotated[Filter, Query()])
 async def get_pick(backends: BackendsDep, pick_id: Name) -> Record:
     pick = (await ask(backends.picker.GetPick, GetPickRequest(pick_id=pick_id))).pick
     (summary,) = (await ask(backends.records.ListPicks, pb.ListPicksRequest(pick_id=pick_id))).picks
+    if is_final(pick.result.state):
+        summary.ClearField("silent_since")
     # The gateway's word on a pick that is under way is newer than the list's.
     summary.state, summary.reason, summary.detail = pick.result.state, pick.result.reason, pick.result.detail
     if pick.result.HasField("peak_force_n"):
@@ -172,6 +186,8 @@ async def get_pick(backends: BackendsDep, pick_id: Name) -> Record:
         summary,
         alarms=[Alarm.of(alarm) for alarm in pick.result.alarms],
         maturity=fields(pick.fruit)["maturity"],
+        maturity_score=pick.fruit.maturity_score,
+        uncalibrated=pick.uncalibrated,
         hold_min_n=pick.order.window.hold_min_n or None,
         why=explain(pick),
         models=models_of(pick),

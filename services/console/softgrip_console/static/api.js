@@ -2,11 +2,15 @@
 
 const ANSWER_MS = 20_000;
 
+export const REVOKED = "You were signed out, because your credentials were revoked or replaced. Ask for a new bundle.";
+
 // The services word their advice for the command line; these are the same options on these pages.
 const OPTIONS = [
   [/--(no-)?tare/g, "“First force”, under More options,"],
   [/--from-hold-s/g, "“Seconds into the hold”"],
   [/--drop-percent/g, "“Least drop”"],
+  [/ To promote it all the same, give a reason with --override\./g, ""],
+  [/Assign robots with `softgrip fleet assign`/g, "Assign robots under “Models”"],
   [/--sheet/g, "“Sheet”"],
   [/`softgrip hardness extract`/g, "“Rupture forces”"],
   [/--(time|force|travel)-unit/g, "the $1 unit"],
@@ -23,9 +27,17 @@ export function signIn(token) {
   sessionStorage.setItem("token", token);
 }
 
-export function signOut() {
+/** Says whether there was one. */
+export function forgetToken() {
+  const had = sessionStorage.getItem("token") !== null;
   sessionStorage.removeItem("token");
-  dispatchEvent(new Event("signedout"));
+  return had;
+}
+
+/** `cause` says why, unless the user asked for it. */
+export function signOut(cause) {
+  forgetToken();
+  dispatchEvent(new CustomEvent("signedout", { detail: cause }));
 }
 
 async function request(path, { patient, headers = {}, ...options } = {}) {
@@ -35,7 +47,7 @@ async function request(path, { patient, headers = {}, ...options } = {}) {
   const response = await fetch(`/api/v1${path}`, { headers, signal, ...options }).catch(unreachable);
   if (response.ok) return response;
   const { detail = response.statusText } = await response.json().catch(() => ({}));
-  if (response.status === 401 && path !== "/session") signOut();
+  if (response.status === 401 && path !== "/session" && token && token === sessionStorage.getItem("token")) signOut(REVOKED);
   throw Object.assign(new Error(reworded(detail)), { status: response.status });
 }
 
@@ -53,10 +65,18 @@ export const get = async (path, options) => (await request(path, options)).json(
 export const post = (path, body = {}) =>
   get(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
 
-export function upload(path, values) {
+export const remove = (path) => request(path, { method: "DELETE" });
+
+export async function upload(path, values) {
   const body = new FormData();
   for (const [name, value] of Object.entries(values)) for (const each of [value ?? []].flat()) body.append(name, each);
+  for (const each of body.values()) if (each instanceof File) await each.slice(0, 1).arrayBuffer().catch(() => changed(each));
   return get(path, { method: "POST", body, patient: true });
+}
+
+// A browser will not read a file that was saved again after it was chosen.
+function changed(file) {
+  throw Object.assign(new Error(`${file.name} has changed since you chose it. Choose it again.`), { file });
 }
 
 /** A link could not carry the token, so the file is fetched first. */

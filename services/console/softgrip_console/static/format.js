@@ -26,6 +26,10 @@ const MOMENT = new Intl.DateTimeFormat("en-GB", {
 
 export const moment = (time) => MOMENT.format(new Date(time));
 
+const MINUTE = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short", year: "numeric", hour: "2-digit", minute: "2-digit" });
+
+export const dated = (time) => MINUTE.format(new Date(time));
+
 export function ago(time, now) {
   const seconds = (new Date(now) - new Date(time)) / 1000;
   if (seconds < 3) return "just now";

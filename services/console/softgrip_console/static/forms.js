@@ -41,6 +41,9 @@ export const exportReading = () => [
   select("First force", "tare", { "": "As the curve shows", true: "Subtract it", false: "Keep it" }),
 ];
 
+/** The names in a field that takes several. */
+export const names = (typed = "") => typed.split(/[\s,;]+/).filter(Boolean);
+
 export const fields = (...controls) => h("div.fields", controls);
 export const more = (...controls) => h("details", h("summary", "More options"), fields(controls));
 
@@ -68,6 +71,7 @@ export function form(label, submit, body, result) {
       show(result ?? status, outcome);
       result?.scrollIntoView({ block: "nearest" });
     } catch (error) {
+      for (const input of node.querySelectorAll("[type=file]")) if ([...input.files].includes(error.file)) input.value = "";
       show(status, failure(error));
     }
     button.disabled = false;
@@ -83,7 +87,7 @@ export function form(label, submit, body, result) {
   return node;
 }
 
-function valuesOf(form) {
+export function valuesOf(form) {
   const filled = [...new FormData(form)].filter(([, value]) => (value instanceof File ? value.name : value.trim()));
   return Object.fromEntries(
     filled.map(([name, value]) => {

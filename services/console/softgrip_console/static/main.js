@@ -1,8 +1,8 @@
 // Signs in, draws the header, and shows the page that the address names.
 
-import { get, session, signOut } from "./api.js";
+import { forgetToken, get, REVOKED, session, signOut } from "./api.js";
 import { fill, h } from "./dom.js";
-import { fleetPage, stopAll } from "./pages/fleet.js";
+import { fleetPage } from "./pages/fleet.js";
 import { jobPage } from "./pages/job.js";
 import { learningPage } from "./pages/learning.js";
 import { modelPage } from "./pages/model.js";
@@ -11,7 +11,8 @@ import { pickPage } from "./pages/pick.js";
 import { picksPage } from "./pages/picks.js";
 import { signInPage } from "./pages/signin.js";
 import { tryPage } from "./pages/try.js";
-import { empty, failure, loading } from "./widgets.js";
+import { forgetStops, stopAll } from "./stops.js";
+import { empty, failure, loading, notify } from "./widgets.js";
 
 // Each section has the call that a role needs in order to see it.
 const SECTIONS = {
@@ -37,27 +38,36 @@ function route() {
   scrollTo(0, 0);
 }
 
-async function start() {
+/** `arriving` means that somebody has just signed in. `cause` says why the last user was signed out. */
+async function start({ arriving, cause } = {}) {
   session.may_call = [];
   for (const part of [nav, controls, footer]) fill(part);
   if (!main.querySelector("[role=alert]")) fill(main, loading());
   try {
     Object.assign(session, await get("/session"));
   } catch (error) {
-    if (error.status === 401) return fill(main, signInPage(start));
+    if (error.status === 401) return fill(main, signInPage(() => start({ arriving: true }), forgetToken() ? REVOKED : cause));
     fill(main, failure(error));
     return setTimeout(start, 3000);
   }
   fill(controls, session.may("PickerService/StopFleet") && h("button.stop", { onclick: stopAll }, "Stop all"));
   fill(
     footer,
-    session.name && [`Signed in as ${session.name}, ${session.role}`, h("button", { onclick: signOut }, "Sign out")],
+    session.name && [`Signed in as ${session.name}, ${session.role}`, h("button", { onclick: () => signOut() }, "Sign out")],
     h("span", "A software stop is no substitute for a wired emergency stop."),
     h("a", { href: "/api/v1/openapi.json" }, "API"),
   );
+  // The address may be of a page that only the last user could see.
+  const named = Object.values(SECTIONS).find((section) => Object.hasOwn(section.pages, location.hash.split(/[/?]/)[1]));
+  if (arriving && !session.may(named?.needs)) history.replaceState(null, "", "#/");
   route();
 }
 
 addEventListener("hashchange", route);
-addEventListener("signedout", start);
+addEventListener("signedout", ({ detail: cause }) => {
+  notify();
+  forgetStops();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  start({ cause });
+});
 start();

@@ -4,10 +4,10 @@ import { fill, h, patch } from "./dom.js";
 import { sentence, words } from "./format.js";
 
 const TONES = {
-  good: ["picked", "ready", "succeeded", "in_use", "would_pick"],
-  busy: ["picking", "gripping", "holding", "running"],
-  warn: ["missed", "unknown", "no_contact", "no_permit"],
-  bad: ["dropped", "ruptured", "stopped", "alarm", "failed", "damaged"],
+  good: ["picked", "ready", "succeeded", "in_use", "would_pick", "promoted", "may_be_promoted"],
+  busy: ["picking", "gripping", "holding", "running", "canary"],
+  warn: ["missed", "unknown", "no_contact", "no_permit", "no_word", "uncalibrated", "not_promoted", "needs_override", "not_compared"],
+  bad: ["dropped", "ruptured", "stopped", "alarm", "failed", "damaged", "stop_not_confirmed"],
 };
 
 export const tone = (state) => Object.keys(TONES).find((name) => TONES[name].includes(state)) ?? "";
@@ -26,10 +26,10 @@ export const figures = (kind, ...items) =>
 /** Links that choose among views of one page. Each is [label, href, whether it is the one shown]. */
 export const choices = (items) => items.map(([label, href, shown]) => h("a.button", { href, "aria-current": shown && "true" }, label));
 
-/** Each column is [header, cell from row, class]. */
+/** Each column is [header, cell from row, class]. On a phone each row is a block, and each cell has its header. */
 export function table(rows, ...columns) {
   columns = columns.filter(Boolean);
-  const cells = (row) => columns.map(([, cell, kind = ""]) => h(`td.${kind}`, cell(row)));
+  const cells = (row) => columns.map(([header, cell, kind = ""]) => h(`td.${kind}`, { "data-label": header || null }, cell(row)));
   const headers = columns.map(([header, , kind = ""]) => h(`th.${kind}`, { scope: "col" }, header));
   return h("div.scroll", h("table", h("thead", h("tr", headers)), h("tbody", rows.map((row) => h("tr", cells(row))))));
 }
@@ -50,6 +50,7 @@ export function action(label, work, kind = "") {
   return h(`button.${kind}`, { type: "button", onclick }, label);
 }
 
+/** Gives the dialog's fields, or null if the user declines. */
 export function confirmed(title, label, ...body) {
   const buttons = [h("button.primary", { value: "yes" }, label), h("button", { formnovalidate: true, autofocus: true }, "Not now")];
   const dialog = h("dialog", { "aria-label": title }, h("form.stack", { method: "dialog" }, h("h2", title), body, h("div.row", buttons)));
@@ -58,36 +59,62 @@ export function confirmed(title, label, ...body) {
   return new Promise((resolve) => {
     dialog.onclose = () => {
       dialog.remove();
-      resolve(dialog.returnValue === "yes");
+      resolve(dialog.returnValue === "yes" ? Object.fromEntries(new FormData(dialog.firstChild)) : null);
     };
   });
 }
 
+/** A picture that a tap enlarges, around the point that was tapped. */
+export function zoomable(src, alt) {
+  function onclick({ currentTarget: button, clientX, clientY, detail: taps }) {
+    const [small, large] = [button.firstChild, h("img", { src, alt: "Enlarged" })];
+    const box = small.getBoundingClientRect();
+    const [x, y] = taps ? [(clientX - box.left) / box.width, (clientY - box.top) / box.height] : [0.5, 0.5];
+    const view = h("div", large);
+    const dialog = h("dialog.zoom", { "aria-label": "Enlarged picture", onclose: () => dialog.remove() }, view, h("button", { onclick: () => dialog.close() }, "Close"));
+    large.onload = () => view.scrollTo(x * large.width - view.clientWidth / 2, y * large.height - view.clientHeight / 2);
+    document.body.append(dialog);
+    dialog.showModal();
+  }
+  return h("button.zoomable", { type: "button", onclick, "aria-label": "Zoom" }, h("img.frame", { src, alt }), h("span.badge", "Tap to zoom"));
+}
+
 /**
  * Shows `draw(await load())`, with a state for loading and one for failure. `again(data, tookMs)`
- * gives the wait until the next load, or nothing. Data that could not be renewed is marked as old.
+ * gives the wait until the next load, or nothing. Data that could not be renewed is marked as old,
+ * and with `liveMs` so is data that is merely older than that.
  */
-export function region(load, draw, again = () => null) {
+export function region(load, draw, again = () => null, liveMs = null) {
   const [warning, content] = [h("div", { hidden: true }), h("div.stack", loading())];
   const node = h("div.stack", content, warning);
-  let timer, shownAt, latest;
+  let timer, ageing, shownAt, latest;
+  function markOld(cause) {
+    content.classList.add("stale");
+    warn(message("bad", `Not live: this is as of ${shownAt.toLocaleTimeString()}. `, cause));
+  }
+  function warn(text) {
+    patch(warning, text);
+    warning.hidden = false;
+    if (node.firstChild !== warning) node.prepend(warning);
+  }
   node.reload = async () => {
     clearTimeout(timer);
     const started = performance.now();
     const attempt = (latest = load());
     const { data, error } = await attempt.then((data) => ({ data }), (error) => ({ error }));
     if (attempt !== latest || !node.isConnected) return;
-    warning.hidden = !error;
-    content.classList.toggle("stale", Boolean(error && shownAt));
+    clearTimeout(ageing);
     let waitMs = error && !(error.status < 500) && 3000;
-    if (error) {
-      const old = shownAt && `Not live: this is as of ${shownAt.toLocaleTimeString()}. `;
-      patch(warning, old ? message("bad", old, sentence(error.message)) : failure(error));
-      if (node.firstChild !== warning) node.prepend(warning);
-      if (!shownAt) fill(content);
+    if (error && shownAt) markOld(sentence(error.message));
+    else if (error) {
+      warn(failure(error));
+      fill(content);
     } else {
+      warning.hidden = true;
+      content.classList.remove("stale");
       patch(content, draw(data));
       [shownAt, waitMs] = [new Date(), again(data, performance.now() - started)];
+      if (liveMs) ageing = setTimeout(markOld, liveMs, "The console's server is not answering.");
     }
     if (waitMs) timer = setTimeout(node.reload, waitMs);
   };

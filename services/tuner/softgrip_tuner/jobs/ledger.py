@@ -8,7 +8,7 @@ be delivered, and even run, any number of times, and is counted once.
 import math
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -42,11 +42,11 @@ class Claim(NamedTuple):
 
 class Ledger:
     def __init__(self, engine: sa.Engine, lease_s: float) -> None:
-        self._engine, self.lease_s = engine, lease_s
+        self.engine, self.lease_s = engine, lease_s
 
     def submit(self, spec: pb.JobSpec) -> Key:
         key = Key(uuid.uuid4().hex[:12], -1)
-        with self._engine.begin() as db:
+        with self.engine.begin() as db:
             if (db.scalar(sa.select(sa.func.count()).where(jobs.c.state.in_(_OPEN))) or 0) >= MAX_OPEN_JOBS:
                 raise OverloadedError(f"{MAX_OPEN_JOBS} jobs are waiting already")
             row = {"job_id": key.job_id, "submitted_at": datetime.now(UTC), "spec": _json(spec)}
@@ -55,7 +55,7 @@ class Ledger:
         return key
 
     def get(self, job_id: str) -> pb.Job:
-        with reading(self._engine) as db:
+        with reading(self.engine) as db:
             row = db.execute(jobs.select().where(jobs.c.job_id == require_name("job_id", job_id))).first()
             if row is None:
                 raise NotFoundError(f"there is no job {job_id[:40]!r}")
@@ -67,13 +67,13 @@ class Ledger:
             return job
 
     def latest(self, limit: int) -> list[pb.Job]:
-        with reading(self._engine) as db:
+        with reading(self.engine) as db:
             return list(
                 map(_job, db.execute(jobs.select().order_by(jobs.c.submitted_at.desc()).limit(limit)))
             )
 
     def cancel(self, job_id: str) -> None:
-        with self._engine.begin() as db:
+        with self.engine.begin() as db:
             _close(db, require_name("job_id", job_id), state="cancelled")
 
     def claim(self, key: Key) -> Claim | None:
@@ -84,7 +84,7 @@ class Ledger:
             .where(_is(key), ~units.c.done, units.c.held_until_s < now_s)
             .values(token=token, held_until_s=now_s + self.lease_s, attempts=units.c.attempts + 1)
         )
-        with self._engine.begin() as db:
+        with self.engine.begin() as db:
             spec = _lock(db, key.job_id)
             if spec is None or (unit := db.execute(take.returning(units)).first()) is None:
                 return None
@@ -94,7 +94,7 @@ class Ledger:
 
     def renew(self, claim: Claim, progress: float | None) -> bool:
         """False once the job is cancelled or another worker has the unit."""
-        with self._engine.begin() as db:
+        with self.engine.begin() as db:
             held = self._update(db, claim, held_until_s=time.time() + self.lease_s)
             if held and progress is not None:
                 db.execute(jobs.update().where(jobs.c.job_id == claim.key.job_id).values(progress=progress))
@@ -104,7 +104,7 @@ class Ledger:
         """Store a trial's loss. The last of a round adds the step that follows it."""
         assert claim.trial is not None
         job_id, claim.trial.loss = claim.key.job_id, loss if math.isfinite(loss) else math.nan
-        with self._engine.begin() as db:
+        with self.engine.begin() as db:
             if not self._update(db, claim, done=True, trial=_json(claim.trial), worker=worker):
                 return []
             done = db.scalars(
@@ -114,19 +114,22 @@ class Ledger:
             return [_add(db, Key(job_id, -2 - claim.trial.round))] if all(done) else []
 
     def plan(self, claim: Claim, trials: Sequence[pb.Trial]) -> list[Key]:
-        with self._engine.begin() as db:
+        with self.engine.begin() as db:
             held = self._update(db, claim, done=True)
             return [_add(db, Key(claim.key.job_id, trial.number), trial) for trial in trials if held]
 
-    def end(self, claim: Claim, outcome: pb.JobResult | str) -> None:
-        """With a result, or with the reason that it failed."""
-        with self._engine.begin() as db:
+    def end(self, claim: Claim, outcome: Callable[[], pb.JobResult] | str) -> None:
+        """With the reason that it failed, or with its last act.
+
+        That runs while the job is locked, so a cancellation either prevents it or comes too late.
+        """
+        with self.engine.begin() as db:
             if not self._update(db, claim, done=True):
                 return
             if isinstance(outcome, str):
                 _close(db, claim.key.job_id, state="failed", error=outcome[:4000])
             else:
-                _close(db, claim.key.job_id, state="succeeded", progress=1, result=_json(outcome))
+                _close(db, claim.key.job_id, state="succeeded", progress=1, result=_json(outcome()))
 
     def unattended(self, job_id: str | None = None) -> list[Key]:
         """Units that nobody holds: never delivered, or left by a worker that died. Oldest job first.
@@ -139,7 +142,7 @@ class Ledger:
             .where(~units.c.done, units.c.held_until_s < time.time())
             .order_by(jobs.c.submitted_at, units.c.number)
         )
-        with reading(self._engine) as db:
+        with reading(self.engine) as db:
             rows = db.execute(query).all()
         return [
             Key(*row[:2]) for row in rows if (row.job_id == job_id if job_id else "dataset_id" in row.spec)

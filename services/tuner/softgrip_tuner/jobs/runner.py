@@ -1,6 +1,7 @@
 """Performs one unit of a job. A Celery worker and the embedded mode both call `perform`."""
 
 import contextlib
+import functools
 import json
 import logging
 import math
@@ -11,15 +12,17 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from softgrip.errors import InputError, SoftgripError, UnavailableError
 from softgrip.models import datasets
-from softgrip.models.learning import Judge, Objective, Standing, Task, Trainer
-from softgrip.models.store import Model, ModelStore, split_ref
+from softgrip.models.learning import Critic, Judge, Objective, Task, Trainer
+from softgrip.models.store import Model, ModelStore, build_model, split_ref
 from softgrip.names import require_name
 from softgrip.v1 import tuner_pb2 as pb
+from softgrip_tuner.inspected import tested_fruit
 from softgrip_tuner.jobs.ledger import MAX_ATTEMPTS, Claim, Key, Ledger
-from softgrip_tuner.promotion import review
+from softgrip_tuner.promotion import carry_out, review
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +37,7 @@ class Catalogue:
     trainers: Mapping[str, Trainer]
     objectives: Mapping[str, Callable[[Task], Objective]]
     judge: Judge
+    critic: Critic
 
     def check(self, spec: pb.JobSpec) -> None:
         if spec.kind not in (kinds := [*self.trainers, *self.objectives, REVIEW]):
@@ -48,9 +52,21 @@ class _Abandoned(BaseException):
     """The job was cancelled, or the unit is another worker's now. No trainer may catch this."""
 
 
+class _JobStore(ModelStore):
+    """What a trainer publishes is only built. The runner stores it, once the job is known to stand."""
+
+    def publish(self, kind: str, name: str, files: Mapping[str, bytes], **described: Any) -> Model:
+        return build_model(kind, name, files, **described)
+
+
 class Runner:
     def __init__(self, ledger: Ledger, catalogue: Catalogue, store: ModelStore, home: Path) -> None:
-        self.ledger, self._catalogue, self._store, self._home = ledger, catalogue, store, home
+        self.ledger, self._catalogue, self._store, self._home = (
+            ledger,
+            catalogue,
+            _JobStore(store.blobs.root),
+            home,
+        )
         self._objective: tuple[str, Objective] | None = None  # the latest job's, with its data read
         self._progress: float | None = None
         self._lost = threading.Event()
@@ -87,12 +103,16 @@ class Runner:
             for key in ready:
                 self.perform(key, data)
 
+    def task(self, spec: pb.JobSpec, data: Path) -> Task:
+        tested = functools.partial(tested_fruit, self.ledger.engine, self._store)
+        return Task(spec, data, self._store, self._home, self._report, tested)
+
     def _perform(self, claim: Claim, data: Path | None) -> list[Key]:
         spec, job_id = claim.spec, claim.key.job_id
         if (given_up := claim.attempt > MAX_ATTEMPTS) and not claim.trial:
             raise SoftgripError(f"it was started {MAX_ATTEMPTS} times, and never finished")
         data = data or datasets.fetch(self._store.blobs, spec.dataset_id, self._home / "datasets")
-        task = Task(spec, data, self._store, self._home, self._report)
+        task = self.task(spec, data)
         if spec.kind == REVIEW:
             self._end(claim, task, self._store.load(*split_ref(spec.candidate)))
             return []
@@ -125,15 +145,19 @@ class Runner:
         result = pb.JobResult(
             best=best, metrics_json=json.dumps(made.manifest.metrics if isinstance(made, Model) else made)
         )
-        if isinstance(made, Model):
-            result.MergeFrom(review(task, made, self._judge, promote=not task.spec.compare_only))
-            result.note = self._without_paths(result.note, claim)
-        self.ledger.end(claim, result)
+        if not isinstance(made, Model):
+            return self.ledger.end(claim, lambda: result)
+        self._store.add(made)
+        reviewed = review(task, made, self._catalogue.judge, self._catalogue.critic)
+        note = reviewed.result.note = self._without_paths(reviewed.result.note, claim)
+        if task.spec.kind == REVIEW and reviewed.result.verdict == pb.VERDICT_NOT_COMPARED:
+            return self.ledger.end(claim, note)
 
-    def _judge(self, task: Task, candidate: Model, active: Model) -> tuple[Standing, Standing]:
-        standings = self._catalogue.judge(task, candidate, active)
-        task.progress(1)  # a job that was cancelled meanwhile promotes nothing
-        return standings
+        def conclude() -> pb.JobResult:
+            result.MergeFrom(carry_out(task, made, reviewed))
+            return result
+
+        return self.ledger.end(claim, conclude)
 
     def _without_paths(self, text: str, claim: Claim) -> str:
         """A worker's paths are not the submitter's business."""

@@ -20,6 +20,7 @@ export async function startJob({ file, columns, sheet, group, skip_bad_rows, fea
   if (pairs.some((pair) => pair.length !== 2)) throw new Error("Write each of “Columns” as NAME_UNIT=HEADER, such as hardness_n=Fmax.");
   const job = await post("/jobs", {
     ...spec,
+    data_name: file.name.slice(-200),
     ...(await upload("/datasets", { file })),
     table: { columns: Object.fromEntries(pairs), features: list(features, ","), sheet, group, response, skip_bad_rows },
     exports: { specimen, units: { time: time_unit, force: force_unit, travel: travel_unit } },

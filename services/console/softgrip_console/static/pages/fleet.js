@@ -1,55 +1,42 @@
 import { get, post, query, session } from "../api.js";
 import { h, patch } from "../dom.js";
 import { ago, count, moment, percent, sentence, words } from "../format.js";
+import { isUnconfirmed, stopRobot } from "../stops.js";
 import { badge, card, choices, confirmed, empty, figures, heading, message, notify, region, table, tone } from "../widgets.js";
+import { alerts } from "./alerts.js";
+import { fruitOf } from "./assignments.js";
 import { noPicks } from "./picks.js";
 
 const WINDOWS = { 900: "15 min", 3600: "1 hour", 86400: "24 hours" };
 const NONE = { picked_per_hour: 0, outcomes: {}, causes: [] };
 
+const LIVE_MS = 2000;
+
 let refresh = () => {};
+addEventListener("stopped", () => refresh());
 
 export function fleetPage({ window_s = "3600" }) {
-  let rates;
+  let rates, assigned;
   // Apart, so that a slow count or an absent database never hides a robot's stop button.
   const robots = region(
     () => get("/robots", { answerMs: 5000 }),
-    (data) => robotCards(data, rates),
-    () => 1500,
+    (data) => robotCards(data, rates, assigned),
+    (_, tookMs) => Math.max(50, 1000 - tookMs),
+    LIVE_MS,
   );
   const tiles = h("div", summary());
   async function loadRates() {
-    const asked = get(`/rates${query({ window_s })}`, { patient: true });
+    get("/assignments").then((data) => (assigned = data.robots), () => (assigned = null));
+    const asked = get(`/rates${query({ window_s })}`, { answerMs: 60_000 });
     rates = await asked.catch(() => null);
     patch(tiles, summary(rates?.fleet));
     return asked;
   }
   const reasons = region(loadRates, causes, (_, tookMs) => Math.max(4000, 10 * tookMs));
-  refresh = robots.reload;
+  refresh = () => robots.isConnected && robots.reload();
   const windows = Object.entries(WINDOWS).map(([seconds, label]) => [label, `#/fleet?window_s=${seconds}`, seconds === window_s]);
-  return [heading("Fleet", choices(windows)), tiles, robots, reasons];
-}
-
-export async function stopAll() {
-  notify("busy", "Stopping every robot…");
-  try {
-    const { stopped, unconfirmed } = await post("/fleet/stop");
-    if (unconfirmed.length) notify("bad", `NOT CONFIRMED: ${unconfirmed.join(", ")}. The stop is repeated until they answer. Use the emergency stop.`);
-    else if (stopped.length) notify("good", `Stopped: ${stopped.length > 6 ? `all ${stopped.length} robots` : stopped.join(", ")}.`);
-    else notify("warn", "Nothing was stopped: no robot has joined this fleet.");
-  } catch (error) {
-    notify("bad", `NOT CONFIRMED. ${sentence(error.message)}\nUse the emergency stop.`);
-  }
-  refresh();
-}
-
-async function stop(id) {
-  notify("busy", `Stopping ${id}…`);
-  await post(`/robots/${id}/stop`).then(
-    () => notify("good", `Stopped: ${id}.`),
-    (error) => notify("bad", `NOT CONFIRMED: ${id}. ${sentence(error.message)}\nUse its emergency stop.`),
-  );
-  refresh();
+  robots.classList.add("live");
+  return h("div.stack.fleet", heading("Fleet", choices(windows)), alerts(), tiles, robots, reasons);
 }
 
 async function reset(id, stop_id) {
@@ -61,13 +48,15 @@ async function reset(id, stop_id) {
   refresh();
 }
 
-function robotCards({ robots, now }, rates) {
+function robotCards({ robots, now }, rates, assigned) {
   if (!robots.length) return empty("No robots yet", "A robot appears here once it has credentials, or has planned its first pick.");
-  return h("div.robots", robots.map((robot) => robotCard(robot, now, rates && (rates.robots[robot.robot_id] ?? NONE))));
+  const assignmentOf = ({ robot_id }) => assigned?.find((each) => each.robot_id === robot_id);
+  return h("div.robots", robots.map((robot) => robotCard(robot, now, rates && (rates.robots[robot.robot_id] ?? NONE), assignmentOf(robot))));
 }
 
-function robotCard({ robot_id: id, status, last_contact_at, stop_pending, permit_ends_at }, now, rates) {
-  const state = status?.state ?? "no_contact";
+function robotCard({ robot_id: id, status, last_contact_at, stop_pending, permit_ends_at }, now, rates, assignment) {
+  const unconfirmed = status?.state !== "stopped" && (stop_pending || isUnconfirmed(id));
+  const state = unconfirmed ? "stop_not_confirmed" : (status?.state ?? "no_contact");
   const gripper = status && ` · ${status.gripper.name}${status.gripper.simulated ? ", simulated" : ""}`;
   const onBoard = permit_ends_at && ` · on board${status ? `, backlog ${count(status.spooled)}` : ""}`;
   return h(
@@ -75,9 +64,11 @@ function robotCard({ robot_id: id, status, last_contact_at, stop_pending, permit
     { "data-key": id, "aria-label": id },
     h("div.heading", h("h2", h("a", { href: `#/picks${query({ robot_id: id })}` }, id)), badge(state)),
     h("small", last_contact_at ? `Heard ${ago(last_contact_at, now)}` : "Never heard from", gripper, onBoard),
+    h("div.row", assignment && [h("small", fruitOf(assignment)), assignment.uncalibrated && badge("uncalibrated"), assignment.canary && badge("canary")]),
     h(
       "div.stack",
       status?.alarm && message("bad", sentence(status.alarm)),
+      status?.active_pick_id && ["stopped", "alarm"].includes(status.state) && held(status.active_pick_id),
       stop_pending && message("bad", "It has not confirmed the stop, which is being repeated."),
       !status && permit_ends_at && permit(permit_ends_at, now),
       status?.spooled > 20 && message("warn", `${count(status.spooled)} records wait for the database.`),
@@ -93,12 +84,19 @@ function robotCard({ robot_id: id, status, last_contact_at, stop_pending, permit
       "div.row",
       { "data-key": "buttons" },
       // Stop stays where it is, so that a second tap never lands on Reset.
-      h("button.stop", { onclick: () => stop(id), "aria-label": `Stop ${id}` }, "Stop"),
+      h("button.stop", { onclick: () => stopRobot(id), "aria-label": `Stop ${id}` }, "Stop"),
       session.may("PickerService/Reset") &&
         h("button", { onclick: () => reset(id, status.stop_id), disabled: state !== "stopped", "aria-label": `Reset ${id}` }, "Reset"),
     ),
   );
 }
+
+const held = (pick_id) =>
+  message(
+    "warn",
+    ["It may still hold ", h("a", { href: `#/pick/${pick_id}` }, "a fruit"), ", and Reset does not open the fingers. "],
+    ["Its program must release it, or run ", h("code", "softgrip release"), " at the robot."],
+  );
 
 const permit = (ends_at, now) =>
   new Date(ends_at) > new Date(now)

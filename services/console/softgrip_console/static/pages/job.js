@@ -1,8 +1,9 @@
 import { get, post, reworded, session } from "../api.js";
 import { chart, dots, line } from "../chart.js";
 import { h } from "../dom.js";
-import { moment, percent, precise, words } from "../format.js";
-import { action, badge, card, confirmed, failure, figures, heading, message, region, table } from "../widgets.js";
+import { dated, moment, percent, precise, sentence, words } from "../format.js";
+import { names, text } from "../forms.js";
+import { action, badge, card, confirmed, failure, figures, heading, message, notify, region, table } from "../widgets.js";
 
 export const KINDS = {
   hardness: "Train hardness",
@@ -17,7 +18,7 @@ export const KINDS = {
 
 // What each kind of model is judged by.
 const MEASURES = {
-  hardness: ["RMSE, N", "Limits too high, or the stated risk if more"],
+  hardness: ["RMSE, N", "Limits too high before a pick's own margins, or the stated risk if more"],
   vision: ["1 − mAP50", "Unripe fruit called ripe"],
   relaxation: ["MAPE, %", "Force under the interval"],
   colour: ["RMSE"],
@@ -33,6 +34,16 @@ const SCORES = {
   bound_factor: "Lower bound / hardness",
 };
 
+// A job that ran to its end is known by what became of its model.
+const VERDICTS = { passed: "may_be_promoted", refused: "not_promoted" };
+
+export const outcome = (job) => (job.verdict === "promoted" && !job.comparison ? "succeeded" : (VERDICTS[job.verdict] ?? job.verdict ?? job.state));
+export const described = ({ stored_at, data, score }) => [stored_at ? dated(stored_at) : "Shipped", data, score].filter(Boolean).join(" · ");
+
+/** "In use" means that plans use it. */
+export const usage = ({ active, used_by }) => badge(used_by.length ? (active ? "in_use" : "canary") : active ? "no_robot_uses_it" : "not_in_use");
+export const users = ({ used_by }) => used_by.length > 0 && `Used by ${used_by.length > 8 ? `${used_by.slice(0, 8).join(", ")} and ${used_by.length - 8} more` : used_by.join(", ")}`;
+
 export const isOpen = (job) => ["queued", "running"].includes(job.state);
 export const jobTitle = (job) => (job.kind === "review" ? `${job.compare_only ? "Compare" : "Promote"} ${job.candidate}` : `${KINDS[job.kind]}: ${job.name}`);
 export const modelLink = (ref, label = ref) => h("a", { href: `#/model/${ref.replace("@", "/")}` }, h("code", label));
@@ -40,19 +51,24 @@ export const modelLink = (ref, label = ref) => h("a", { href: `#/model/${ref.rep
 export function jobPage(_, id) {
   async function load() {
     const job = await get(`/jobs/${id}`);
-    return { job, inUse: job.model && (await get(`/models/${job.model.replace("@", "/")}`)).active };
+    return { job, version: job.model && (await get(`/models/${job.model.replace("@", "/")}`)) };
   }
-  const page = region(load, ({ job, inUse }) => draw(job, inUse, () => page.reload()), ({ job }) => isOpen(job) && 700);
+  const page = region(load, ({ job, version }) => draw(job, version, () => page.reload()), ({ job }) => isOpen(job) && 700);
   return page;
 }
 
-function draw(job, inUse, changed) {
-  const cancel = () => post(`/jobs/${job.job_id}/cancel`).then(changed);
+function draw(job, version, changed) {
+  async function cancel() {
+    const { state } = await post(`/jobs/${job.job_id}/cancel`);
+    if (state !== "cancelled") notify("warn", "The job had ended already, so it was not cancelled.");
+    await changed();
+  }
   const scores = Object.entries(SCORES).filter(([name]) => name in job.metrics && job.kind !== "review");
   const skipped = (job.kind !== "review" && job.metrics.skipped_rows) || [];
   return [
-    heading(jobTitle(job), badge(job.state)),
-    h("p.soft", `Started ${moment(job.submitted_at)} · `, h("code", job.job_id)),
+    heading(jobTitle(job), badge(outcome(job))),
+    h("p.soft", `Started ${moment(job.submitted_at)} · `, job.data_name && `${job.data_name} · `, h("code", job.job_id)),
+    job.credit && h("p.soft", sentence(job.credit)),
     isOpen(job) &&
       card(
         job.state === "queued" ? "Waiting for a worker" : `${percent(job.progress)} done`,
@@ -60,7 +76,7 @@ function draw(job, inUse, changed) {
         h("div.row", session.may("TunerService/CancelJob") && action("Cancel", cancel), h("small", "It goes on if you leave this page.")),
       ),
     job.error && failure({ message: reworded(job.error) }),
-    job.model && verdict(job, inUse),
+    job.model && verdict(job, version),
     scores.length > 0 && figures("tiles", ...scores.map(([name, label]) => [label, precise(job.metrics[name])])),
     job.kind !== "review" && job.metrics.candidates && card("How it was chosen", h("p", job.metrics.why), candidates(job.metrics.candidates)),
     job.kind !== "review" && job.metrics.notes?.length > 0 && message("warn", job.metrics.notes.join("\n")),
@@ -69,24 +85,46 @@ function draw(job, inUse, changed) {
   ];
 }
 
-function verdict({ job_id, model, comparison, note, active }, inUse) {
-  async function promote() {
-    const effect = h("p", `It is judged once more, and then replaces ${comparison.active_model} for every robot that uses that name.`);
-    if (await confirmed(`Promote ${model}?`, "Promote", effect)) location.hash = `#/job/${(await post(`/jobs/${job_id}/promote`)).job_id}`;
-  }
+function verdict(job, version) {
+  const { model, comparison, note, active } = job;
   const [error, unsafe] = MEASURES[model.split("/")[0]];
   const rows = comparison && [
     [error, precise(comparison.candidate_error), precise(comparison.active_error)],
     ...(unsafe ? [[unsafe, percent(comparison.candidate_unsafe), percent(comparison.active_unsafe)]] : []),
   ];
-  const unrivalled = `There is no other version in use to compare it with. A robot uses it only if its crop file or its plan names “${model.split(/[/@]/)[1]}”.`;
+  const overriding = job.verdict === "needs_override";
+  const open = !version.active && ["passed", "canary", "needs_override"].includes(job.verdict) && session.may("TunerService/SubmitJob");
+  const current = active === version.active && (job.verdict !== "canary" || version.used_by.length > 0);
   return card(
     null,
-    h("div.heading", h("h2", modelLink(model)), badge(inUse ? "in_use" : "not_in_use")),
-    active === inUse && message(active || comparison?.passed ? "good" : "warn", active && !comparison ? unrivalled : reworded(note)),
-    rows && table(rows, ["On data that neither learned from", (row) => row[0]], ["This version", (row) => row[1], "number"], [comparison.active_model, (row) => row[2], "number"]),
-    comparison?.passed && !inUse && session.may("TunerService/SubmitJob") && h("div.row", action("Promote", promote, "primary")),
+    h("div.heading", h("h2", modelLink(model)), usage(version)),
+    current ? message(["promoted", "passed", "canary"].includes(job.verdict) ? "good" : "warn", reworded(note)) : h("p.soft", `When this job ended: ${reworded(note)}`),
+    users(version) && h("p.soft", `${users(version)}.`),
+    rows && table(rows, ["On data that neither learned from", (row) => row[0]], ["This version", (row) => row[1], "number"], [`Then in use: ${comparison.active_model.split("@")[1]}`, (row) => row[2], "number"]),
+    open && h("div.row", action(overriding ? "Override…" : "Promote", () => promote(job), overriding ? "" : "primary")),
   );
+}
+
+/** It names the version that is in use now, and the job replaces no other. */
+async function promote({ job_id, model, concerns }) {
+  const [kind, name] = model.split(/[/@]/);
+  const { active_version: replacing, summaries } = (await get("/models")).models.find((each) => each.kind === kind && each.name === name);
+  const replaced = summaries.find((each) => each.version === replacing);
+  const answers = await confirmed(
+    `Promote ${model}?`,
+    "Promote",
+    replaced
+      ? [h("p", `It is judged once more, and then replaces ${replacing} (${described(replaced)}).`), h("p.soft", `${users(replaced) || "No robot uses that name"}.`)]
+      : h("p", "It is judged once more, and then plans for the robots that are assigned its cultivar."),
+    concerns.length > 0 && [
+      message("bad", concerns.map((each) => `${sentence(each)}.`).join("\n")),
+      text("Reason to override", "override_reason", { required: true, maxlength: 200, pattern: ".*\\S.*", hint: "It is kept with the version" }),
+    ],
+    kind === "hardness" && text("Try it first on", "robots", { placeholder: "Nobody: promote at once", hint: "Robots or groups, separated by commas" }),
+  );
+  if (!answers) return;
+  const { robots, override_reason } = answers;
+  location.hash = `#/job/${(await post(`/jobs/${job_id}/promote`, { replacing, override_reason, canary_robots: names(robots) })).job_id}`;
 }
 
 const candidates = (scores) =>

@@ -23,17 +23,19 @@ export function learningPage(subset) {
 function importForm(changed) {
   async function submit(values) {
     const { added, replaced, unchanged, blank_rows, columns, notes } = await upload("/inspections", values);
+    node.elements.replace.checked = false; // it was meant for this file alone
     await changed();
     const others = Object.entries({ replaced, "stored already": unchanged, "rows left blank": blank_rows }).filter(([, n]) => n);
     return message("good", [`${count(added)} fruit added`, ...others.map(([what, n]) => `${count(n)} ${what}`)].join(", "), `.\nColumns read: ${columns.join(", ")}.`, notes.map((note) => `\n${note}`));
   }
-  return form("Import", submit, [
+  const node = form("Import", submit, [
     fields(
       file("Results", "table", { required: true, hint: "CSV or Excel, with “Pick id” and “Rupture force (N)”, “Damaged” (yes or no), or both" }),
       text("Cultivar", "cultivar", { hint: "For rows that name none" }),
     ),
     more(text("Force column", "force_column", { hint: "If its header is unusual" }), unit("Force unit", "force_unit", "N", "gf", "kgf", "lbf"), text("Sheet", "sheet", { hint: "If a workbook has several" }), tick("Replace stored values that differ", "replace")),
   ]);
+  return node;
 }
 
 function draw({ overall, cultivars, robots, points }, subset) {
@@ -53,7 +55,7 @@ function draw({ overall, cultivars, robots, points }, subset) {
     scatter(points, subset.robot_id ?? (subset.crop != null && `${named({ cultivar: subset.cultivar ?? "" })} (${subset.crop})`)),
     card("By cultivar", scoreTable(cultivars, ["Cultivar", (row) => [link({ crop: row.crop, cultivar: row.cultivar }, named(row)), h("small", row.crop)]])),
     card("By robot", scoreTable(robots, ["Robot", (row) => link({ robot_id: row.robot_id }, row.robot_id), "unbroken"])),
-    card("Retrain on these results", table(cultivars, ["Cultivar", named], ["Learns from", learnsFrom], ["", retraining, "number"])),
+    card("Retrain on these results", table(cultivars, ["Cultivar", named], ["Learns from", learnsFrom], ["", retraining, "number.wide"])),
   ];
 }
 
@@ -78,9 +80,10 @@ function scoreTable(rows, first) {
   );
 }
 
-const learnsFrom = ({ trainable, model_name }) => [
+const learnsFrom = ({ cultivar, trainable, model_name, assigned_robots }) => [
   `${count(trainable)} tested fruit`,
   h("small", trainable < MIN_ROWS ? `Needs ${MIN_ROWS - trainable} more` : `As hardness/${model_name}`),
+  h("small", cultivar ? (assigned_robots.length ? `For ${assigned_robots.join(", ")}` : "No robot is assigned this cultivar") : "For robots with no cultivar"),
 ];
 
 function retraining({ crop, cultivar, trainable, model_name }) {

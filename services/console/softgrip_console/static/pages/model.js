@@ -1,14 +1,18 @@
 import { get, session } from "../api.js";
 import { h } from "../dom.js";
+import { dated, sentence } from "../format.js";
 import { file, form, more } from "../forms.js";
-import { badge, card, heading, region } from "../widgets.js";
+import { card, heading, message, region } from "../widgets.js";
 import { exportFields, startJob, tableFields } from "./dataset.js";
+import { usage, users } from "./job.js";
 
 export function modelPage(_, kind, name, version) {
   return region(
     () => get(`/models/${kind}/${name}/${version}`),
-    ({ model, active, card_html }) => [
-      heading(model, badge(active ? "in_use" : "not_in_use")),
+    ({ model, active, used_by, notes, card_html }) => [
+      heading(model, usage({ active, used_by })),
+      used_by.length > 0 && h("p.soft", `${users({ used_by })}.`),
+      notes.map((note) => message("warn", `${sentence(note.kind)}${note.author && ` by ${note.author}`}, ${dated(note.written_at)}: ${note.text}`)),
       !active && session.may("TunerService/SubmitJob") && card("Compare with the version in use", compareForm(kind, model)),
       // The one place that takes markup: the server made it, with users' text escaped.
       card(null, Object.assign(h("div.prose.scroll"), { innerHTML: card_html })),

@@ -1,16 +1,20 @@
 import { get, post, session } from "../api.js";
 import { h } from "../dom.js";
-import { moment, words } from "../format.js";
+import { moment, precise, words } from "../format.js";
 import { fields, file, form, more, number, select, text, when } from "../forms.js";
 import { action, badge, card, confirmed, empty, heading, notify, region, table } from "../widgets.js";
+import { alerts } from "./alerts.js";
+import { assignments } from "./assignments.js";
 import { exportFields, startJob, tableFields } from "./dataset.js";
-import { isOpen, jobTitle, KINDS, modelLink } from "./job.js";
+import { described, isOpen, jobTitle, KINDS, modelLink, outcome, usage, users } from "./job.js";
 
 export function modelsPage() {
   const models = region(() => get("/models"), (data) => versions(data.models, () => models.reload()), () => 5000);
   const jobs = region(() => get("/jobs"), (data) => listing(data.jobs), (data) => (data.jobs.some(isOpen) ? 1500 : 5000));
   return [
     heading("Models and jobs"),
+    alerts(),
+    assignments(models.reload),
     card("Models", models),
     session.may("TunerService/SubmitJob") && card("Train or tune", trainForm()),
     card("Jobs", jobs),
@@ -19,18 +23,26 @@ export function modelsPage() {
 
 function versions(models, changed) {
   const ref = (model, version) => `${model.kind}/${model.name}@${version}`;
+  const summary = (model, version) => model.summaries.find((each) => each.version === version);
   async function rollBack(model) {
-    const effect = h("p", `Every robot that uses it goes back to ${model.previous_version} within a second.`);
+    const effect = [
+      h("p", `It goes back to ${model.previous_version} (${described(summary(model, model.previous_version))}).`),
+      h("p.soft", `${users(summary(model, model.active_version)) || "No robot uses it"}. An on-board robot follows once it is in contact.`),
+    ];
     if (!(await confirmed(`Roll back ${model.kind}/${model.name}?`, "Roll back", effect))) return;
-    notify("good", `${(await post("/models/rollback", { model: ref(model, model.active_version) })).model} is in use again.`);
+    notify("good", `Rolled back to ${(await post("/models/rollback", { model: ref(model, model.active_version) })).model}.`);
     changed();
   }
-  const others = (model) => model.versions.filter((version) => version !== model.active_version).reverse();
+  function entry(model, each) {
+    const active = each.version === model.active_version;
+    return h("div.version", modelLink(ref(model, each.version), each.version), " ", (active || each.used_by.length > 0) && usage({ ...each, active }), h("small", described(each)), h("small", users(each)));
+  }
+  const others = (model) => model.summaries.filter((each) => each.version !== model.active_version).reverse();
   return table(
     models,
     ["Model", (model) => [h("strong", model.name), h("small", words(model.kind))]],
-    ["In use", (model) => model.active_version && modelLink(ref(model, model.active_version), model.active_version)],
-    ["Other versions", (model) => (others(model).length ? others(model).map((version) => [modelLink(ref(model, version), version), " "]) : "–")],
+    ["Current version", (model) => (model.active_version ? entry(model, summary(model, model.active_version)) : "None yet"), "wide"],
+    ["Other versions", (model) => (others(model).length ? others(model).map((each) => entry(model, each)) : "–"), "wide"],
     session.may("TunerService/RollBackModel") && ["", (model) => model.previous_version && action("Roll back", () => rollBack(model)), "number"],
   );
 }
@@ -42,7 +54,7 @@ function trainForm() {
   return form("Start", startJob, [
     fields(
       select("Job", "kind", KINDS),
-      text("Model's name", "name", { required, pattern: "[A-Za-z0-9][\\w.\\-]{0,63}", title: "Letters, digits, . _ and -", hint: "An existing name gets a new version" }),
+      text("Model's name", "name", { required, hint: "An existing name gets a new version" }),
       when("kind", ["hardness"], text("Calibrate from", "base", { placeholder: "Nothing: train anew", hint: "With under 100 fruit, name a model to adjust: blueberry" })),
       when("kind", ["vision"], select("Crop", "crop", session.crops, "blueberry")),
       when("kind", ["tune-colour"], text("Features", "features", { required, hint: "Columns, separated by commas" }), text("Response", "response", { required })),
@@ -57,8 +69,17 @@ function listing(jobs) {
   if (!jobs.length) return empty("No jobs yet", "Training, tuning and comparing each appear here.");
   return table(
     jobs,
-    ["Job", (job) => h("a", { href: `#/job/${job.job_id}` }, jobTitle(job))],
+    ["Job", (job) => h("a", { href: `#/job/${job.job_id}` }, jobTitle(job)), "job.wide"],
+    ["Data and score", (job) => [job.data_name || "–", h("small", score(job))]],
     ["Started", (job) => moment(job.submitted_at), "unbroken"],
-    ["State", (job) => [badge(job.state), isOpen(job) && h("progress", { value: job.progress, "aria-label": "Progress" })]],
+    ["State", (job) => [badge(outcome(job)), isOpen(job) && h("progress", { value: job.progress, "aria-label": "Progress" })]],
   );
+}
+
+function score({ kind, comparison, metrics }) {
+  if (comparison) return `Error ${precise(comparison.candidate_error)}, against ${precise(comparison.active_error)}`;
+  const error = metrics.cv_rmse_n ?? metrics.test_rmse_n ?? metrics.test_rmse;
+  if (kind === "review") return "";
+  if (error != null) return `RMSE ${precise(error)}`;
+  return metrics.map50 != null ? `mAP50 ${precise(metrics.map50)}` : metrics.mape_percent != null && `MAPE ${precise(metrics.mape_percent)} %`;
 }

@@ -1,8 +1,9 @@
-import { get, objectUrl, query } from "../api.js";
+import { get, objectUrl, query, remove, session } from "../api.js";
 import { band, chart, line, zip } from "../chart.js";
 import { h } from "../dom.js";
 import { fixed, moment, newtons, sentence, words } from "../format.js";
-import { badge, card, empty, figures, heading, message, region, tone } from "../widgets.js";
+import { action, badge, card, confirmed, empty, figures, heading, message, region, tone, zoomable } from "../widgets.js";
+import { lastHeard, outcomeBadge } from "./picks.js";
 
 const STEPS = {
   diameter: "Diameter",
@@ -21,27 +22,29 @@ export function pickPage(_, id) {
     return pick;
   }
   const recent = (pick) => Date.now() - new Date(pick.planned_at) < 3600_000;
-  return region(
+  const page = region(
     load,
-    (pick) => draw(pick, picture),
+    (pick) => draw(pick, picture, page.reload),
     (pick) => ["planned", "gripping", "holding"].includes(pick.outcome) && recent(pick) && 2000,
   );
+  return page;
 }
 
 export const steps = (why) =>
   h("dl.steps", why.map((step) => [h("dt", `${fixed(step.value)} ${step.unit}`), h("dd", h("strong", STEPS[step.name]), step.why.replace(/(\d) (%|N|mm)/g, "$1\u00a0$2"))]));
 
-function draw(pick, { url, error }) {
+function draw(pick, { url, error }, changed) {
   const robot = h("a", { href: `#/picks${query({ robot_id: pick.robot_id })}` }, pick.robot_id);
   return [
-    heading(`${words(pick.crop || "fruit")}, ${moment(pick.planned_at)}`, pick.simulated && badge("simulated_gripper"), badge(pick.outcome)),
-    h("p.soft", robot, ` · ${words(pick.maturity)} · `, h("code", pick.pick_id)),
+    heading(`${words(pick.crop || "fruit")}, ${moment(pick.planned_at)}`, pick.simulated && badge("simulated_gripper"), pick.uncalibrated && badge("uncalibrated"), outcomeBadge(pick)),
+    h("p.soft", robot, pick.assigned_cultivar && ` · ${sentence(pick.assigned_cultivar)}`, ripeness(pick), " · ", h("code", pick.pick_id)),
+    pick.silent_since && message("warn", `${lastHeard(pick)}. What has happened since is not known.`),
     pick.reason && message(pick.outcome === "picked" ? "warn" : tone(pick.outcome), `${words(pick.reason)}: ${pick.detail}.`),
     h(
       "div.pair",
       h(
         "div.stack",
-        card(null, url ? h("img.frame", { src: url, alt: "The camera's frame, with this fruit outlined" }) : empty("No picture", `${sentence(error.message)}.`)),
+        card(null, url ? zoomable(url, "The camera's frame, with this fruit outlined") : empty("No picture", `${sentence(error.message)}.`)),
         pick.hold && card(null, curve(pick)),
       ),
       h(
@@ -49,19 +52,27 @@ function draw(pick, { url, error }) {
         card(pick.target_n ? "Why this force" : "How far the plan came", pick.why.length ? steps(pick.why) : h("p.soft", "It was refused before it was sized.")),
         pick.hold && card("The grip", forces(pick)),
         pick.alarms.length > 0 && card("Alarms", pick.alarms.map((alarm) => h("p", `At ${fixed(alarm.time_s)} s: ${alarm.detail}.`))),
-        inspection(pick),
+        inspection(pick, changed),
       ),
     ),
     h("p.soft", pick.models.length > 0 && ["Models: ", h("code", pick.models.join(", "))]),
   ];
 }
 
-function inspection({ cultivar, measured_hardness_n: measured, damaged, limit_n }) {
+const ripeness = ({ maturity, maturity_score }) => maturity && ` · Classed as ${words(maturity).toLowerCase()}, colour score ${fixed(maturity_score, 2)} of 1`;
+
+function inspection({ pick_id, cultivar, measured_hardness_n: measured, damaged, limit_n }, changed) {
   if (measured == null && damaged == null) return null;
+  async function forget() {
+    if (!(await confirmed("Remove these findings?", "Remove", h("p", "Scores and retraining will leave this fruit out, until it is imported again.")))) return;
+    await remove(`/inspections/${pick_id}`);
+    await changed();
+  }
   return card(
     "Found afterwards",
     figures("facts", ["Burst at", newtons(measured)], ["Damaged", { true: "Yes", false: "No", null: "–" }[damaged]], ["Cultivar", sentence(cultivar) || "–"]),
     measured != null && limit_n > measured && message("bad", "The limit was above the force that burst it."),
+    session.may("RecordService/RemoveInspection") && h("div.row", action("Remove findings", forget)),
   );
 }
 

@@ -1,11 +1,11 @@
 import { download, get, query, session } from "../api.js";
 import { h } from "../dom.js";
 import { fixed, moment, words } from "../format.js";
-import { fields, form, select, text } from "../forms.js";
+import { fields, form, select, text, valuesOf } from "../forms.js";
 import { action, badge, card, empty, heading, region, table } from "../widgets.js";
 
 export function picksPage({ after, from, to, ...chosen }) {
-  const filter = { ...chosen, since: dayStart(from, 0), until: dayStart(to, 1) };
+  const filter = filterOf({ ...chosen, from, to });
   const address = (after) => `#/picks${query({ ...chosen, from, to, after })}`;
   const filtered = Object.values(filter).some(Boolean);
 
@@ -18,12 +18,24 @@ export function picksPage({ after, from, to, ...chosen }) {
     ];
   }
   const list = region(() => get(`/picks${query({ ...filter, after })}`), draw);
-  return [
-    heading("Picks", action("Refresh", list.reload), action("Export CSV", () => download(`/picks.csv${query(filter)}`, "softgrip-picks.csv"))),
-    h("section.card.filters", filters({ ...chosen, from, to })),
-    list,
-  ];
+  const controls = filters({ ...chosen, from, to });
+  // It saves what the fields say, applied or not, and then lists the same.
+  async function save() {
+    const values = chosenIn(valuesOf(controls));
+    await download(`/picks.csv${query(filterOf(values))}`, "softgrip-picks.csv");
+    location.hash = `#/picks${query(values)}`;
+  }
+  return [heading("Picks", action("Refresh", list.reload), action("Export CSV", save)), h("section.card.filters", controls), list];
 }
+
+const filterOf = ({ from, to, ...chosen }) => ({ ...chosen, since: dayStart(from, 0), until: dayStart(to, 1) });
+
+// A pick id may be the short one, pasted with its dots.
+const chosenIn = ({ pick_id, ...values }) => ({ ...values, pick_id: pick_id?.replace(/[….]+$/, "").toLowerCase() });
+
+/** A pick under way says only what was last heard of it. */
+export const outcomeBadge = (pick) => badge(pick.silent_since ? "no_word" : pick.outcome);
+export const lastHeard = (pick) => pick.silent_since && `${words(pick.outcome)} when its robot was last heard, ${moment(pick.silent_since)}`;
 
 export const noPicks = (title) =>
   empty(title, "Each fruit that a robot plans appears here.", !session.name && [" To see some, run ", h("code", "softgrip demo"), "."]);
@@ -37,8 +49,10 @@ function dayStart(day, daysLater) {
 
 function filters(chosen) {
   const any = (names) => ({ "": "Any", ...Object.fromEntries(names.map((name) => [name, words(name)])) });
-  async function apply({ pick_id, ...values }) {
-    location.hash = pick_id ? `#/pick/${pick_id.toLowerCase()}` : `#/picks${query(values)}`;
+  async function apply(typed) {
+    const values = chosenIn(typed);
+    const { picks = [] } = values.pick_id ? await get(`/picks${query({ pick_id: values.pick_id, limit: 2 })}`) : {};
+    location.hash = picks.length === 1 ? `#/pick/${picks[0].pick_id}` : `#/picks${query(values)}`;
   }
   return form(
     "Show",
@@ -49,7 +63,7 @@ function filters(chosen) {
       select("Reason", "reason", any([...session.reasons].sort()), chosen.reason),
       text("From", "from", { type: "date", value: chosen.from }),
       text("To", "to", { type: "date", value: chosen.to }),
-      text("Or one pick id", "pick_id"),
+      text("Pick id", "pick_id", { value: chosen.pick_id, placeholder: "Or its start" }),
     ),
   );
 }
@@ -59,7 +73,7 @@ const listing = (picks) =>
     picks,
     ["Planned", (pick) => [h("a", { href: `#/pick/${pick.pick_id}` }, moment(pick.planned_at)), h("small", `${pick.pick_id.slice(0, 8)}…`)], "unbroken"],
     ["Robot", (pick) => [pick.robot_id, pick.simulated && h("small", "simulated")], "unbroken"],
-    ["Outcome", (pick) => [badge(pick.outcome), pick.reason && h("small", words(pick.reason))]],
+    ["Outcome", (pick) => [outcomeBadge(pick), h("small", lastHeard(pick) || words(pick.reason))]],
     ["Diameter mm", (pick) => fixed(pick.diameter_mm), "number"],
     ["Hardness N", (pick) => fixed(pick.hardness_n), "number"],
     ["Limit N", (pick) => fixed(pick.limit_n), "number"],

@@ -1,18 +1,23 @@
-import { get, signIn } from "../api.js";
+import { forgetToken, get, signIn } from "../api.js";
 import { h } from "../dom.js";
 import { file, form, text } from "../forms.js";
+import { message } from "../widgets.js";
 
-export function signInPage(done) {
+export function signInPage(done, cause) {
   async function submit({ bundle, token }) {
     token = bundle ? await tokenOf(bundle) : token;
     if (!/^[!-~]+$/.test(token ?? "")) throw new Error("Choose a softgrip bundle, or paste its token.");
     signIn(token);
-    await get("/session");
+    await get("/session").catch((error) => {
+      forgetToken();
+      throw error;
+    });
     done();
   }
   return h(
     "section.card.narrow",
     h("h1", "Sign in"),
+    cause && message("warn", cause),
     h("p.soft", "Use the bundle that ", h("code", "softgrip robots add"), " issued to you. Its token is kept until this tab is closed."),
     form("Sign in", submit, [file("Bundle", "bundle"), text("Or its token", "token", { type: "password" })]),
   );

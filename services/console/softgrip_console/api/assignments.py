@@ -1,0 +1,102 @@
+"""Which model plans which robot's fruit, the canaries under way, and the alerts that need a person."""
+
+from datetime import datetime
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from softgrip.v1 import fleet_pb2 as pb
+from softgrip_console.backends import BackendsDep, ask
+from softgrip_console.messages import ModelName, Name, Ref, RequestModel, Text, View
+
+router = APIRouter(tags=["Assignments"])
+
+
+class Assignment(View):
+    robot_id: str
+    group: str
+    crop: str
+    """Empty if the robot is not assigned."""
+    cultivar: str
+    model: str
+    """The hardness version that plans its fruit."""
+    uncalibrated: bool
+    canary: bool
+
+
+class Measure(View):
+    name: str
+    canary_count: int
+    canary_total: int
+    rest_count: int
+    rest_total: int
+    worse: bool
+
+
+class Canary(View):
+    model: str
+    robots: list[str]
+    started_at: datetime
+    measures: list[Measure]
+
+
+class Assigned(View):
+    robots: list[Assignment]
+
+
+class Assignments(Assigned):
+    canaries: list[Canary]
+
+
+class Assign(RequestModel):
+    robots: list[Name] = Field([], max_length=1000)
+    group: Name | None = Field(None, description="The robots join it, and all of it gets this assignment.")
+    crop: Name | None = Field(None, description="Without it, the assignment is taken away.")
+    cultivar: Text = ""
+    hardness_model: ModelName | None = Field(None, description="Default: the cultivar's own.")
+
+
+class Trial(RequestModel):
+    model: Ref
+
+
+class Alert(View):
+    alert_id: str
+    kind: str
+    """softer, sensor, camera or canary."""
+    robot_id: str
+    detail: str
+    raised_at: datetime
+
+
+class Alerts(View):
+    alerts: list[Alert]
+
+
+@router.get("/assignments")
+async def list_assignments(backends: BackendsDep) -> Assignments:
+    return Assignments.of(await ask(backends.fleet.ListAssignments, pb.ListAssignmentsRequest()))
+
+
+@router.post("/assignments")
+async def assign_robots(backends: BackendsDep, assign: Assign) -> Assigned:
+    return Assigned.of(await ask(backends.fleet.Assign, pb.AssignRequest(**assign.model_dump())))
+
+
+@router.post("/canaries/end")
+async def end_canary(backends: BackendsDep, trial: Trial) -> Assignments:
+    """Its robots go back to the version in use."""
+    await ask(backends.fleet.EndCanary, pb.EndCanaryRequest(model=trial.model))
+    return await list_assignments(backends)
+
+
+@router.get("/alerts")
+async def list_alerts(backends: BackendsDep) -> Alerts:
+    return Alerts.of(await ask(backends.fleet.ListAlerts, pb.ListAlertsRequest()))
+
+
+@router.post("/alerts/{alert_id}/acknowledge")
+async def acknowledge_alert(backends: BackendsDep, alert_id: Name) -> Alerts:
+    """Gives those that are still open."""
+    await ask(backends.fleet.AcknowledgeAlert, pb.AcknowledgeAlertRequest(alert_id=alert_id))
+    return await list_alerts(backends)

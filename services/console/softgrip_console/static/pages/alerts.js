@@ -1,0 +1,20 @@
+// Drift and failed canaries, until somebody acknowledges them.
+
+import { get, post } from "../api.js";
+import { h } from "../dom.js";
+import { moment } from "../format.js";
+import { action, confirmed, region } from "../widgets.js";
+
+export function alerts() {
+  async function acknowledge({ alert_id, kind }) {
+    const effect = kind === "canary" ? "The canary stays rolled back." : "What the robots feel from now on becomes the new normal.";
+    if (!(await confirmed("Acknowledge this alert?", "Acknowledge", h("p", effect)))) return;
+    await post(`/alerts/${alert_id}/acknowledge`);
+    await list.reload();
+  }
+  const item = (alert) =>
+    h("div.message.warn.heading", { role: "status", "data-key": alert.alert_id }, h("span", `${moment(alert.raised_at)}: ${alert.detail}`), action("Acknowledge", () => acknowledge(alert)));
+  const list = region(() => get("/alerts"), (data) => data.alerts.map(item), () => 5000);
+  list.classList.add("alerts");
+  return list;
+}

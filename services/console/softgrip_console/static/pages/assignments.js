@@ -1,0 +1,72 @@
+// Which model plans each robot's fruit, and how each canary compares with the other robots.
+
+import { get, post, session } from "../api.js";
+import { h } from "../dom.js";
+import { count, moment, percent, sentence } from "../format.js";
+import { fields, form, more, names, select, text } from "../forms.js";
+import { action, badge, card, confirmed, message, region, table } from "../widgets.js";
+import { modelLink } from "./job.js";
+
+export const fruitOf = ({ crop, cultivar }) => (crop ? sentence(crop) + (cultivar && ` ‘${sentence(cultivar)}’`) : "No crop assigned");
+
+/** `changed` is called when a model's users may have changed. */
+export function assignments(changed) {
+  const reload = () => Promise.all([list.reload(), changed()]);
+  const list = region(() => get("/assignments"), ({ robots, canaries }) => [listing(robots), canaries.map((each) => canary(each, reload))], () => 5000);
+  return card("Which model plans which fruit", list, session.may("FleetService/Assign") && h("details", h("summary", "Assign robots"), assignForm(reload)));
+}
+
+function listing(robots) {
+  if (!robots.length) return h("p.soft", "No robot has joined yet. One can be assigned before it does.");
+  return [
+    table(
+      robots,
+      ["Robot", (robot) => [h("strong", robot.robot_id), robot.group && h("small", `Group ${robot.group}`)], "unbroken"],
+      ["Picks", fruitOf],
+      ["Hardness model", ({ model, uncalibrated, canary }) => [model ? modelLink(model, model.split("/")[1]) : "None: the crop's ceiling", " ", uncalibrated && badge("uncalibrated"), canary && badge("canary")]],
+    ),
+    robots.some((robot) => robot.uncalibrated) &&
+      h("small", "Uncalibrated limits allow for fruit a quarter softer than the model's. Assign the cultivar, test 20 of its fruit, and retrain under Learning."),
+  ];
+}
+
+function assignForm(changed) {
+  async function submit({ robots, ...values }) {
+    const done = await post("/assignments", { ...values, robots: names(robots) });
+    await changed();
+    return message("good", `${done.robots.map((robot) => robot.robot_id).join(", ")}: ${fruitOf(done.robots[0])}.`);
+  }
+  const crops = { ...Object.fromEntries(session.crops.map((crop) => [crop, crop])), "": "None: unassign" };
+  return form("Assign", submit, [
+    fields(
+      text("Robots", "robots", { hint: "Separated by commas" }),
+      text("Group", "group", { hint: "Optional. All of it gets this fruit" }),
+      select("Crop to pick", "crop", crops, "blueberry"),
+      text("Cultivar", "cultivar"),
+    ),
+    more(text("Hardness model", "hardness_model", { placeholder: "The cultivar's own", hint: "For every robot of this cultivar" })),
+  ]);
+}
+
+function canary({ model, robots, started_at, measures }, changed) {
+  async function end() {
+    if (!(await confirmed("End the trial?", "End it", h("p", `${robots.join(", ")} will plan as the other robots do.`)))) return;
+    await post("/canaries/end", { model });
+    await changed();
+  }
+  const share = (harmed, total) => (total ? [percent(harmed / total), h("small", `${count(harmed)} of ${count(total)}`)] : "–");
+  return h(
+    "section.card",
+    { "data-key": model },
+    h("div.heading", h("h3", modelLink(model)), badge("canary")),
+    h("small", `On ${robots.join(", ")} since ${moment(started_at)}. It rolls back by itself if it does worse. To give it to every robot, promote it from its job.`),
+    !measures.some((each) => each.rest_total) && message("warn", "No other robot has picked this cultivar since, so there is nothing to compare it with."),
+    table(
+      measures,
+      ["Share of", (each) => sentence(each.name)],
+      ["Canary", (each) => share(each.canary_count, each.canary_total), "number"],
+      ["The rest", (each) => share(each.rest_count, each.rest_total), "number"],
+    ),
+    session.may("FleetService/EndCanary") && h("div.row", action("End the trial", end)),
+  );
+}

@@ -1,0 +1,49 @@
+"""KIND/NAME/VERSION/notes/: why a version was found unsafe, and who overrode that and why."""
+
+import contextlib
+import uuid
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from softgrip.errors import RefusedError, SoftgripError
+from softgrip.models.blobs import Blobs
+
+
+class Note(BaseModel):
+    format_version: Literal[1] = 1
+    kind: Literal["objection", "override"]
+    against: str  # the version that was in use; empty if there was none
+    text: str
+    author: str = ""
+    written_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+
+def read_notes(blobs: Blobs, ref: str) -> list[Note]:
+    """Oldest first."""
+    try:
+        return [Note.model_validate_json(blobs.get(blob.key) or b"") for blob in blobs.listing(_folder(ref))]
+    except ValidationError as error:
+        raise SoftgripError(f"a note in {_folder(ref)} is damaged or from a newer softgrip") from error
+
+
+def write_note(blobs: Blobs, ref: str, note: Note) -> str:
+    blobs.put(key := f"{_folder(ref)}/{uuid.uuid4().hex}.json", note.model_dump_json().encode())
+    return key
+
+
+@contextlib.contextmanager
+def noting(blobs: Blobs, ref: str, note: Note) -> Iterator[None]:
+    """The note comes first, so that no crash leaves its change unexplained. A refusal takes it back."""
+    key = write_note(blobs, ref, note)
+    try:
+        yield
+    except RefusedError:
+        blobs.delete(key)
+        raise
+
+
+def _folder(ref: str) -> str:
+    return f"{ref.replace('@', '/')}/notes"
