@@ -13,12 +13,12 @@ from pathlib import Path
 
 import httpx
 import pytest
-import softgrip_records.monitor
 import yaml
 from prometheus_client import REGISTRY
 
 import softgrip_app.training.worker  # noqa: F401  # importing these registers their metrics
 import softgrip_records.fleet
+import softgrip_records.monitor
 import softgrip_records.records  # noqa: F401
 from softgrip.auth.bundle import Bundle
 from softgrip_app.wiring import SERVICES
