@@ -11,6 +11,7 @@ from pathlib import Path
 
 from softgrip import Client
 from softgrip.errors import UnavailableError
+from softgrip.grippers import Gripper
 from softgrip.loops import cancel_until_done
 from softgrip.rpc.server import Server
 from softgrip.settings import load_settings
@@ -26,16 +27,21 @@ from softgrip_records.servicer import RecordServicer
 
 @contextlib.contextmanager
 def embedded(
-    gripper_url: str = DEFAULT_GRIPPER, redis_url: str | None = None, robot_id: str | None = None
+    driven: str | Gripper = DEFAULT_GRIPPER, redis_url: str | None = None, robot_id: str | None = None
 ) -> Iterator[Client]:
-    """A client for one robot. A simulated one gets a name and a journal for this run only."""
-    settings, simulated = load_settings().on_loopback(), is_simulated(gripper_url)
+    """A client for one robot, given its gripper or that one's URL. A simulated robot lasts for this run."""
+    settings = load_settings().on_loopback()
+    simulated = is_simulated(driven) if isinstance(driven, str) else driven.profile.simulated
     robot_id = f"sim-{uuid.uuid4().hex[:8]}" if simulated else robot_id or settings.robot
     started: Future[tuple[str, asyncio.AbstractEventLoop, asyncio.Event]] = Future()
 
     async def run(journals: Path) -> None:
         async with assembling(settings) as parts:
-            gripper = parts.stack.enter_context(drive_gripper(gripper_url, settings.home))
+            gripper = parts.stack.enter_context(
+                drive_gripper(driven, settings.home)
+                if isinstance(driven, str)
+                else contextlib.closing(driven)
+            )
             link, server, done = await parts.link(redis_url), Server(), asyncio.Event()
             here, frames, robots = server.address, frame_store(parts), OneRobot(link, robot_id)
             services = [

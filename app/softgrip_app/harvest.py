@@ -1,5 +1,6 @@
 """What `softgrip pick` does: plan a frame, then grip, hold and release each fruit in turn."""
 
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,12 +10,13 @@ from softgrip.errors import RefusedError
 from softgrip.outcomes import models_of, reason_name, state_name
 from softgrip.v1.command_pb2 import PICK_STATE_HOLDING, PICK_STATE_PLANNED, ForceSource
 from softgrip.v1.picker_pb2 import Pick
-from softgrip.v1.vision_pb2 import Fruit, Maturity
+from softgrip.v1.vision_pb2 import Fruit, Grasp, Maturity
 
 
 def harvest(robot: Client, plans: Sequence[Pick], starting: Callable[[int], None]) -> list[Pick]:
     picks = list(plans)
     planned = [i for i, pick in enumerate(picks) if pick.result.state == PICK_STATE_PLANNED]
+    planned.sort(key=lambda i: picks[i].fruit.grasp.order)
     if not planned:
         return picks
     if robot.status().active_pick_id:
@@ -26,6 +28,8 @@ def harvest(robot: Client, plans: Sequence[Pick], starting: Callable[[int], None
         for i in planned:
             starting(i)
             try:
+                with contextlib.suppress(RefusedError):  # the grip puts a refusal on the record
+                    lease.prepare(picks[i])
                 if lease.grip(picks[i]).result.state == PICK_STATE_HOLDING:
                     time.sleep(picks[i].order.hold_s)
             except KeyboardInterrupt:
@@ -43,16 +47,24 @@ def describe_fruit(fruit: Fruit) -> dict[str, Any]:
         "maturity_score": fruit.maturity_score,
         "lab": list(fruit.lab),
         "lch": list(fruit.lch),
-        "outline": _numbers(fruit.outline),
+        "outline": numbers_of(fruit.outline),
         "visible_share": fruit.visible_share,
     }
     if fruit.HasField("size"):
-        described |= _numbers(fruit.size)
-    elif fruit.reason:
+        described |= numbers_of(fruit.size)
+    if fruit.HasField("grasp"):
+        described["grasp"] = describe_grasp(fruit.grasp)
+    if fruit.reason:
         described |= {"reason": reason_name(fruit.reason), "detail": fruit.detail}
     vectors = "centre_mm", "axis", "axis_px", "grip_px", "stem_box_px"
     described |= {name: list(vector) for name in vectors if (vector := getattr(fruit, name))}
     return described | ({"warning": fruit.warning} if fruit.warning else {})
+
+
+def describe_grasp(grasp: Grasp) -> dict[str, Any]:
+    vectors = {name: list(getattr(grasp, name)) for name in ("centre_mm", "approach", "closing", "pull")}
+    figures = "opening_mm", "clearance_mm", "width_mm", "order", "frees"
+    return vectors | {name: getattr(grasp, name) for name in figures}
 
 
 def describe_pick(pick: Pick) -> dict[str, Any]:
@@ -60,15 +72,18 @@ def describe_pick(pick: Pick) -> dict[str, Any]:
     result = pick.result
     described = {
         "pick_id": pick.pick_id,
+        **({"fruit_id": pick.fruit_id, "track_id": pick.fruit.track_id} if pick.fruit_id else {}),
         "outcome": state_name(result.state),
         **describe_fruit(pick.fruit),
         "reason": reason_name(result.reason),
         "detail": result.detail or None,
+        "detached": result.detached if result.HasField("detached") else None,
         **({"hardness_n": pick.hardness_n} if pick.HasField("hardness_n") else {}),
         **{field.name: value for field, value in pick.order.window.ListFields()},
         "models": models_of(pick),
     }
-    measured = {"limit_n", "stiffness_n_mm"}  # a soft fruit's limit replaces the planned one
+    # A soft fruit's limit replaces the planned one.
+    measured = {"limit_n", "stiffness_n_mm", "peak_pull_n", "felt_diameter_mm"}
     described |= {field.name: value for field, value in result.ListFields() if field.name in measured}
     if result.HasField("peak_force_n"):
         described |= {
@@ -81,6 +96,6 @@ def describe_pick(pick: Pick) -> dict[str, Any]:
     return described
 
 
-def _numbers(message: Any) -> dict[str, float]:
+def numbers_of(message: Any) -> dict[str, float]:
     known = [f.name for f in message.DESCRIPTOR.fields if not f.has_presence or message.HasField(f.name)]
     return {name: getattr(message, name) for name in known}

@@ -12,7 +12,7 @@ from softgrip_sim.bodies import Berry, Vector
 from softgrip_sim.foliage import Pixels, mottle, paint_bush, paint_leaf
 from softgrip_sim.skins import shade, skins_of
 
-__all__ = ["Berry", "Scene", "random_berry", "random_scene", "render", "sensed_depth"]
+__all__ = ["Berry", "Scene", "random_berry", "random_scene", "render", "sensed_depth", "trace"]
 
 _DEFAULT = shipped_crop(DEFAULT_CROP)
 _USUAL_MM = 19  # the fruit size for which distances are given
@@ -96,7 +96,7 @@ def render(
     boxes_px, areas_px = np.zeros((len(berries), 4)), np.ones(len(berries))
     for i in np.argsort(z_mm[: len(berries)])[::-1]:
         boxes_px[i] = berries[i].extent() * focal_px + np.tile(size_px, 2) / 2
-        rows, columns = _trace(rng, berries[i], skins, boxes_px[i], light, focal_px, rgb, depth_mm)
+        rows, columns = trace(rng, berries[i], skins, boxes_px[i], light, focal_px, rgb, depth_mm)
         owner[rows, columns] = i
         areas_px[i] = max(len(rows), 1)
     for i in rng.permutation(len(berries))[:leaves]:
@@ -125,7 +125,7 @@ def sensed_depth(
     return np.where(holes, 0, scene.depth_mm + noise_mm * noise).astype(np.float32)
 
 
-def _trace(
+def trace(
     rng: np.random.Generator,
     berry: Berry,
     skins: list[Vector],

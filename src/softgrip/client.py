@@ -1,6 +1,7 @@
 """What a robot's own program uses."""
 
 import contextlib
+import functools
 import threading
 import uuid
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import Literal, Self
 import grpc
 
 from softgrip.errors import InputError, NotFoundError, SoftgripError, UnavailableError
+from softgrip.follower import Follower
 from softgrip.lease import Lease
 from softgrip.local_gateway import override
 from softgrip.rpc.channel import calling, open_channel
@@ -41,7 +43,10 @@ class Client:
         settings = settings or load_settings()
         self.robot_id, address = robot_id or settings.robot, address or settings.picker_address
         self._peer = f"the picker at {address}"
-        self._channel = open_channel(address, settings.on_loopback() if settings.fleet_address else settings)
+        self._connect = functools.partial(
+            open_channel, address, settings.on_loopback() if settings.fleet_address else settings
+        )
+        self._channel = self._connect()
         self._stub = PickerServiceStub(self._channel)
         # With credentials, only the robot that they name is on this machine; an operator's is not.
         own = not settings.token or ("robot" in settings.model_fields_set and settings.robot == self.robot_id)
@@ -73,23 +78,25 @@ class Client:
 
         By default it waits 15 s, and one more for each megabyte of the frame.
         """
-        if policy not in _POLICIES:
-            raise InputError(f"the policy must be gentle or firm, not {policy!r}")
-        request = pb.PlanRequest(
-            robot_id=self.robot_id,
-            frame=frame,
-            policy=_POLICIES[policy],
-            hold_s=hold_s,
-            valid_s=valid_s,
-            hardness_model=hardness_model,
-            fixed_width=fixed_width,
-        )
-        if maturity_range:
-            request.maturity_range.SetInParent()
-            request.maturity_range.low, request.maturity_range.high = maturity_range
+        request = self._plan_request(policy, hold_s, valid_s, hardness_model, maturity_range, fixed_width)
+        request.frame.CopyFrom(frame)
         timeout_s = timeout_s or _PLAN_S + frame.ByteSize() / _PLAN_BYTES_S
         with calling(self._peer):
             return list(self._stub.Plan(request, timeout=timeout_s).picks)
+
+    def follow(
+        self,
+        *,
+        policy: Literal["gentle", "firm"] = "gentle",
+        hold_s: float | None = None,
+        valid_s: float | None = None,
+        hardness_model: str = "",
+        maturity_range: tuple[float, float] | None = None,
+        fixed_width: bool = False,
+    ) -> contextlib.AbstractContextManager[Follower]:
+        """`plan` for a moving camera: each fruit keeps one identity, and is offered until it is picked."""
+        request = self._plan_request(policy, hold_s, valid_s, hardness_model, maturity_range, fixed_width)
+        return contextlib.closing(Follower(self._connect, self._peer, request))
 
     @contextlib.contextmanager
     def lease(self, duration_s: float = 5.0) -> Iterator[Lease]:
@@ -152,6 +159,30 @@ class Client:
             return self._stub.GetPick(
                 pb.GetPickRequest(pick_id=pick_id, with_image=with_image), timeout=_READ_S
             )
+
+    def _plan_request(
+        self,
+        policy: str,
+        hold_s: float | None,
+        valid_s: float | None,
+        hardness_model: str,
+        maturity_range: tuple[float, float] | None,
+        fixed_width: bool,
+    ) -> pb.PlanRequest:
+        if policy not in _POLICIES:
+            raise InputError(f"the policy must be gentle or firm, not {policy!r}")
+        request = pb.PlanRequest(
+            robot_id=self.robot_id,
+            policy=_POLICIES[policy],
+            hold_s=hold_s,
+            valid_s=valid_s,
+            hardness_model=hardness_model,
+            fixed_width=fixed_width,
+        )
+        if maturity_range:
+            request.maturity_range.SetInParent()
+            request.maturity_range.low, request.maturity_range.high = maturity_range
+        return request
 
     def _at_the_robot(self, command: Command) -> Reply | None:
         """None if this robot's gateway is not on this machine."""

@@ -11,6 +11,7 @@ from softgrip.errors import InputError, SoftgripError, UnavailableError
 from softgrip_app.cli import (
     at_the_robot,
     crops,
+    detectors,
     fleet,
     gripper,
     hardness,
@@ -19,7 +20,9 @@ from softgrip_app.cli import (
     picking,
     relaxation,
     robots,
+    ros,
     serving,
+    track,
     tune,
     vision,
 )
@@ -35,9 +38,18 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (picking.app, vision.app, serving.app, at_the_robot.app, jobs.top, robots.top):
+for commands in (
+    picking.app,
+    vision.app,
+    track.app,
+    ros.app,
+    serving.app,
+    at_the_robot.app,
+    jobs.top,
+    robots.top,
+):
     app.add_typer(commands)
-app.add_typer(vision.detectors, name="vision")
+app.add_typer(detectors.app, name="vision")
 app.add_typer(vision.colours, name="colour")
 app.add_typer(tune.app, name="tune")
 app.add_typer(jobs.app, name="jobs")

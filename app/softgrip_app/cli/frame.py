@@ -11,7 +11,8 @@ import typer
 from softgrip.crops import DEFAULT_CROP
 from softgrip.formats.frames import load_frame
 from softgrip.settings import load_settings
-from softgrip_app.cli.output import model_store
+from softgrip.v1.vision_pb2 import Frame
+from softgrip_app.cli.output import model_store, numbers
 
 if TYPE_CHECKING:
     from softgrip_vision.pipeline import VisionPipeline
@@ -38,7 +39,18 @@ def _options(
     distance_mm: Annotated[float | None, _scale("To the fruit's centres. Needs --camera.")] = None,
     depth: Annotated[Path | None, _scale("A 16-bit PNG, float TIFF or .npy. Needs --camera.")] = None,
     depth_scale_mm: Annotated[float | None, _scale("Millimetres in one unit of --depth.")] = None,
+    fingers_mm: Annotated[
+        str | None,
+        typer.Option(help="One finger, for grasps. Default: 18,7,9.", metavar="WIDTH,THICKNESS,REACH"),
+    ] = None,
 ) -> None: ...
+
+
+def _load(image: Path, fingers_mm: str | None, **options: Any) -> Frame:
+    frame, fingers = load_frame(image, **options), fingers_mm and numbers("--fingers-mm", fingers_mm, 3)
+    if fingers:
+        frame.fingers.width_mm, frame.fingers.thickness_mm, frame.fingers.reach_mm = fingers
+    return frame
 
 
 def vision_pipeline() -> "VisionPipeline":
@@ -53,13 +65,13 @@ def vision_pipeline() -> "VisionPipeline":
 
 def with_frame(command: Command) -> Command:
     """Show Typer the frame's options in place of the command's first parameter, which gets the frame."""
-    return _with_options(command, inspect.signature(_options).parameters, load_frame)
+    return _with_options(command, inspect.signature(_options).parameters, _load)
 
 
 def with_frame_loader(command: Command) -> Command:
     """The same for many photos: the first parameter gets `load_frame` with all but the image filled in."""
     shared = {name: each for name, each in inspect.signature(_options).parameters.items() if name != "image"}
-    return _with_options(command, shared, functools.partial(functools.partial, load_frame))
+    return _with_options(command, shared, functools.partial(functools.partial, _load))
 
 
 def _with_options(

@@ -13,13 +13,10 @@ from softgrip.errors import InputError
 from softgrip.formats.frames import load_frame
 from softgrip.v1.vision_pb2 import Frame
 from softgrip_app import tables
-from softgrip_app.cli.detectors import app as detectors
 from softgrip_app.cli.frame import Crop, Detector, MinScore, vision_pipeline, with_frame_loader
 from softgrip_app.cli.output import Json, progress, show
 from softgrip_app.cli.reading import Out, Samples
 from softgrip_app.harvest import describe_fruit
-
-__all__ = ["app", "colours", "detectors"]
 
 app = typer.Typer()
 colours = typer.Typer(help="Measure colour.", no_args_is_help=True)
@@ -139,8 +136,13 @@ def _naming(image: Path) -> Iterator[None]:
 def _listing(title: str, rows: list[dict[str, Any]]) -> list[tables.Section | str]:
     if not rows:
         return [f"No fruit was found{title and ' in '}{title}."]
-    unsized = sorted({f"Not sized: {row['detail']}." for row in rows if "detail" in row})
+    unsized = sorted({f"Not sized: {row['detail']}." for row in rows if row.get("reason") == "unknown_scale"})
     doubts = [
         f"Check fruit {n}: {row['warning']}." for n, row in enumerate(rows, start=1) if "warning" in row
     ]
-    return [tables.fruits(title, rows), *unsized, *doubts]
+    crowded = [
+        f"Fruit {n} is crowded: {row['detail']}."
+        for n, row in enumerate(rows, start=1)
+        if row.get("reason") == "crowded"
+    ]
+    return [tables.fruits(title, rows), *unsized, *crowded, *doubts]

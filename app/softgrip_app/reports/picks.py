@@ -15,10 +15,13 @@ from softgrip_vision.annotate import annotated_jpeg
 
 
 def write_picks(path: Path, frame: Frame | None, picks: Sequence[Pick], summary: str) -> None:
+    seen = _annotated(frame, picks) if frame else "The picture is no longer kept."
+    page.write_page(path, "Picks", [summary, seen, *pick_parts(picks)])
+
+
+def pick_parts(picks: Sequence[Pick]) -> list[str | tables.Section | page.Picture]:
     rows = [describe_pick(pick) for pick in picks]
     parts: list[str | tables.Section | page.Picture] = [
-        summary,
-        _annotated(frame, picks) if frame else "The picture is no longer kept.",
         tables.picks(rows),
         *(
             f"Fruit {n}: {row['detail']}."
@@ -36,7 +39,7 @@ def write_picks(path: Path, frame: Frame | None, picks: Sequence[Pick], summary:
         parts.append(page.plot(figure, "The force on each gripped fruit over time, inside its window"))
     if models := sorted({model for row in rows for model in row["models"]}):
         parts.append(f"Models: {', '.join(models)}")
-    page.write_page(path, "Picks", parts)
+    return parts
 
 
 def _annotated(frame: Frame, picks: Sequence[Pick]) -> page.Picture:

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Sequence
 
 from softgrip.errors import NotFoundError, RefusedError
-from softgrip.v1.common_pb2 import REASON_JOURNAL_FAULT, REASON_SPOOL_FULL
+from softgrip.v1.common_pb2 import REASON_INTERRUPTED, REASON_JOURNAL_FAULT, REASON_SPOOL_FULL
 from softgrip.v1.picker_pb2 import Pick
 from softgrip_gateway.journal import MAX_UNSENT, Entry, Journal
 
@@ -20,7 +20,17 @@ class JournalPlans:
             raise RefusedError("spool_full: the fleet has not taken this robot's records", REASON_SPOOL_FULL)
         self._journal.save(*(Entry(copy.deepcopy(pick)) for pick in planned))
 
+    async def revise(self, planned: Sequence[Pick]) -> None:
+        await self.add([pick for pick in planned if not _was_attempted(self._journal.find(pick.pick_id))])
+
     async def get(self, pick_id: str) -> Pick:
         if not (entry := self._journal.find(pick_id)):
             raise NotFoundError(f"there is no pick {pick_id[:64]!r}")
         return copy.deepcopy(entry.pick)
+
+
+def _was_attempted(entry: Entry | None) -> bool:
+    """A grip reached the gateway, or a release did in its stead."""
+    return bool(
+        entry and (entry.stamp or entry.pick.result.reason in (REASON_INTERRUPTED, REASON_JOURNAL_FAULT))
+    )

@@ -90,6 +90,11 @@ class Commands:
         log_pick(pick)
         return pick
 
+    async def find(self, robot_id: str, pick_id: str) -> pb.PickResult | None:
+        """What the robot's journal says of a pick, if anything."""
+        reply = await self._link.send(robot_id, pb.Command(pick_id=pick_id, find=pb.Signal()), _FIND_S)
+        return reply.result if reply.HasField("result") else None
+
     async def latest(self, pick_id: str) -> Pick:
         """The stored record, brought up to date by its gateway if that answers."""
         pick = await self._plans.get(require_name("pick_id", pick_id))

@@ -17,6 +17,9 @@ class Plans(Protocol):
 
     async def add(self, planned: Sequence[Pick]) -> None: ...
 
+    async def revise(self, planned: Sequence[Pick]) -> None:
+        """Replace plans with better ones, but none that the gateway has written of."""
+
     async def get(self, pick_id: str) -> Pick:
         """Its result may be behind the gateway's."""
 
@@ -28,6 +31,9 @@ class NoPlans:
         self._cause = cause
 
     async def add(self, planned: Sequence[Pick]) -> None:
+        raise UnavailableError(self._cause)
+
+    async def revise(self, planned: Sequence[Pick]) -> None:
         raise UnavailableError(self._cause)
 
     async def get(self, pick_id: str) -> Pick:

@@ -2,6 +2,7 @@
 
 import math
 import uuid
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 import grpc
@@ -20,6 +21,7 @@ from softgrip.v1.hardness_pb2_grpc import HardnessServiceStub
 from softgrip.v1.picker_pb2 import POLICY_FIRM, POLICY_GENTLE, Pick, PlanRequest, Policy, WindowBasis
 from softgrip.v1.vision_pb2 import MATURITY_MATURE, Fruit, MeasureRequest
 from softgrip.v1.vision_pb2_grpc import VisionServiceStub
+from softgrip_picker.vision_stream import VisionStream
 from softgrip_picker.window import SLIP_MARGIN, load_n, plan_grip
 
 _DEFAULT_VALID_S = 60.0
@@ -36,23 +38,31 @@ class Planner:
         self._vision, self._hardness = VisionServiceStub(vision), HardnessServiceStub(hardness)
         self._crops, self._ceiling_n = crops, ceiling_n
 
+    def open_tracking(self) -> VisionStream:
+        return VisionStream(self._vision, _VISION_S)
+
     async def preview(self, request: PlanRequest, gripper: str) -> list[Pick]:
         return await self.plan(
             request, GatewayStatus(gripper=load_profile(gripper), ceiling_n=self._ceiling_n)
         )
 
     async def plan(self, request: PlanRequest, robot: GatewayStatus) -> list[Pick]:
+        check_request(request)
+        asked = MeasureRequest(frame=request.frame, grasp_unripe=request.HasField("maturity_range"))
+        with calling("the vision service"):
+            seen = await self._vision.Measure(asked, timeout=_VISION_S, metadata=on_behalf())
+        return await self.judge(request, robot, seen.fruits, seen.model)
+
+    async def judge(
+        self, request: PlanRequest, robot: GatewayStatus, fruits: Sequence[Fruit], detector: str
+    ) -> list[Pick]:
+        """A pick for each fruit that vision found in the request's frame."""
         crop, crop_ref = await self._crops.fetch_with_ref(request.frame.crop)
         hold_s = request.hold_s if request.HasField("hold_s") else crop.hold_s
         valid_s = request.valid_s if request.HasField("valid_s") else _DEFAULT_VALID_S
-        _validate(request, hold_s, valid_s)
         now, frame_id = datetime.now(UTC), uuid.uuid4().hex
-        with calling("the vision service"):
-            seen = await self._vision.Measure(
-                MeasureRequest(frame=request.frame), timeout=_VISION_S, metadata=on_behalf()
-            )
         picks, wanted = [], []
-        for fruit in seen.fruits:
+        for fruit in fruits:
             pick = Pick(
                 pick_id=uuid.uuid4().hex,
                 robot_id=request.robot_id,
@@ -60,7 +70,7 @@ class Planner:
                 crop=crop.name,
                 fruit=fruit,
                 policy=request.policy or POLICY_GENTLE,
-                models=filter(None, [seen.model]),
+                models=filter(None, [detector]),
                 simulated=robot.gripper.simulated,
             )
             pick.planned_at.FromDatetime(now)
@@ -83,6 +93,7 @@ class Planner:
                 hold_s=hold_s,
                 firm=request.policy == POLICY_FIRM,
                 fixed_width=request.fixed_width,
+                grasp=pick.fruit.grasp if pick.fruit.HasField("grasp") else None,
             )
             pick.order.CopyFrom(order)
             pick.basis.CopyFrom(_basis(crop, pick.fruit, limit, robot))
@@ -129,9 +140,10 @@ def _basis(crop: Crop, fruit: Fruit, hardness_limit_n: float, robot: GatewayStat
     )
 
 
-def _validate(request: PlanRequest, hold_s: float, valid_s: float) -> None:
-    require_between("hold_s", hold_s, 0, 600)
-    require_between("valid_s", valid_s, 0.1, 3600)
+def check_request(request: PlanRequest) -> None:
+    require_between("hold_s", request.hold_s, 0, 600)
+    if request.HasField("valid_s"):
+        require_between("valid_s", request.valid_s, 0.1, 3600)
     low = require_between("the maturity range's low end", request.maturity_range.low, 0, 1)
     require_between("the maturity range's high end", request.maturity_range.high, low, 1)
     if request.policy not in Policy.values():
@@ -166,4 +178,4 @@ def _check_size(fruit: Fruit, crop: Crop) -> Refusal | None:
         return Refusal(why.REASON_SIZE_OUT_OF_RANGE, detail)
     if fruit.visible_share < _MIN_VISIBLE_SHARE:
         return Refusal(why.REASON_HIDDEN, f"only {fruit.visible_share:.0%} of it can be seen")
-    return None
+    return Refusal(fruit.reason, fruit.detail) if fruit.reason else None

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import uuid
+from collections.abc import AsyncIterator
 from typing import Any
 
 import grpc
@@ -16,6 +17,7 @@ from softgrip.v1 import picker_pb2_grpc
 from softgrip.v1.command_pb2 import Command, Signal
 from softgrip.wrist import require_wrist_forces
 from softgrip_picker.commands import Commands, log_pick
+from softgrip_picker.following import Following
 from softgrip_picker.placement import Plans, Robots
 from softgrip_picker.planner import Planner
 
@@ -61,6 +63,11 @@ class PickerServicer(picker_pb2_grpc.PickerServiceServicer):
         command = Command(pick_id=pick_id, stamp=request.stamp, wrist=require_wrist_forces(request.forces))
         await self._commands.report_wrist(_own(request.robot_id), command)
         return pb.ReportWristResponse()
+
+    async def Follow(self, requests: AsyncIterator[pb.FollowRequest], context: Any) -> None:  # type: ignore[override]
+        await Following(self._planner, self._commands, self._plans, self._frames).serve(
+            requests, context.write
+        )
 
     async def Grip(self, request: pb.GripRequest, context: object) -> pb.GripResponse:
         if not (request.stamp.epoch and request.stamp.sequence):

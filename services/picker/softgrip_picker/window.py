@@ -7,11 +7,11 @@ from softgrip.limits import highest_setting_n, stiffest_n_mm
 from softgrip.outcomes import Refusal
 from softgrip.v1 import common_pb2 as why
 from softgrip.v1.command_pb2 import ForceWindow, GripOrder, GripperProfile
-from softgrip.v1.vision_pb2 import Size
+from softgrip.v1.vision_pb2 import Grasp, Size
 
 SLIP_MARGIN = 1.25
 _HEADROOM = 1.05  # for the sensor's noise and the gripper's coarse steps
-_FIRST_SQUEEZE_S = 1.0  # after this long the gateway has a forecast, and can squeeze again
+_FIRST_SQUEEZE_S = 0.7  # after this long the gateway has a forecast, and can squeeze again
 _CAUTION_SD = 2.0
 _GRAVITY_M_S2 = 9.81
 
@@ -38,16 +38,21 @@ def plan_grip(
     hold_s: float,
     firm: bool,
     fixed_width: bool = False,
+    grasp: Grasp | None = None,
 ) -> tuple[GripOrder, Refusal | None]:
     """The order, and why it must not be sent if it must not."""
     window = ForceWindow(hold_min_n=hold_min_n(crop, size), limit_n=limit_n)
+    width_mm = (
+        grasp.width_mm if grasp else size.diameter_mm
+    )  # a flat fruit may be taken across its short axis
     order = GripOrder(
         crop=crop.name,
         window=window,
-        diameter_mm=size.diameter_mm,
+        diameter_mm=width_mm,
+        opening_mm=grasp.opening_mm if grasp else 0,
         diameter_tolerance_mm=size.diameter_mm
         * min(0.35, max(0.2, 3 * size.diameter_sd_mm / size.diameter_mm)),
-        max_squeeze_mm=crop.max_squeeze_share * size.diameter_mm,
+        max_squeeze_mm=crop.max_squeeze_share * width_mm,
         hold_s=hold_s,
         stiffness_n_mm=crop.stiffness_n_mm,
         fixed_width=fixed_width,

@@ -10,10 +10,12 @@ from PIL import Image, ImageDraw
 
 from softgrip.errors import InputError
 from softgrip.v1 import vision_pb2 as pb
+from softgrip.v1.common_pb2 import REASON_CROWDED
 from softgrip_vision.images import Rgb, colour_of, memory_for, zoomed
 
 _SIDE_PX = 900
 _DIMMED = 0.75
+_FINGER_COLOUR = (255, 160, 40)
 _STEM_COLOUR = (255, 230, 90)
 _COLOURS = {
     pb.MATURITY_IMMATURE: (170, 255, 120),
@@ -23,22 +25,24 @@ _COLOURS = {
 
 
 def annotate(picture: pb.Image, fruits: Sequence[pb.Fruit]) -> Image.Image:
-    """Each outline in its class's colour, with the fruit's number and diameter.
-
-    One fruit alone gets no number; it is ringed and the rest dimmed, so that it is found at a glance.
-    """
     with memory_for(picture):
-        rgb = colour_of(picture).rgb
-        zoom = min(max(_SIDE_PX, *rgb.shape), 2 * _SIDE_PX) / max(rgb.shape)
-        canvas = zoomed(rgb, zoom)
-        del rgb
+        return annotate_pixels(colour_of(picture).rgb, fruits, single=len(fruits) == 1)
+
+
+def annotate_pixels(rgb: Rgb, fruits: Sequence[pb.Fruit], *, single: bool) -> Image.Image:
+    """Each outline in its class's colour, with the fruit's number, diameter and grasp.
+
+    A `single` fruit gets no number; it is ringed and the rest dimmed, so that it is found at a glance.
+    """
+    zoom = min(max(_SIDE_PX, *rgb.shape), 2 * _SIDE_PX) / max(rgb.shape)
+    canvas = zoomed(rgb, zoom)
     for fruit in fruits:
         o = fruit.outline
         centre, axes = (
             (o.centre_x_px * zoom - 0.5, o.centre_y_px * zoom - 0.5),
             (o.major_px * zoom, o.minor_px * zoom),
         )
-        if len(fruits) == 1:
+        if single:
             inside = np.zeros(canvas.shape[:2], np.uint8)
             cv2.ellipse(inside, (centre, axes, o.angle_deg), (1,), cv2.FILLED)
             canvas[inside == 0] = canvas[inside == 0] * _DIMMED
@@ -46,12 +50,19 @@ def annotate(picture: pb.Image, fruits: Sequence[pb.Fruit]) -> Image.Image:
             cv2.ellipse(canvas, halo, (255, 255, 255), 4, cv2.LINE_AA)
         cv2.ellipse(canvas, (centre, axes, o.angle_deg), _COLOURS[fruit.maturity], 2, cv2.LINE_AA)
         _draw_parts(canvas, fruit, zoom)
+    for fruit in fruits:
+        if fruit.HasField("grasp"):
+            _draw_grasp(canvas, fruit, zoom)
     image = Image.fromarray(canvas)
     for number, fruit in enumerate(fruits, start=1):
         size = f"\n{fruit.size.diameter_mm:.1f} mm" if fruit.HasField("size") else ""
+        if fruit.reason == REASON_CROWDED:
+            size += "\ncrowded"
+        elif fruit.grasp.order and not single:
+            size += f"\nturn {fruit.grasp.order}"
         ImageDraw.Draw(image).multiline_text(
             (fruit.outline.centre_x_px * zoom, fruit.outline.centre_y_px * zoom),
-            f"{number}{size}" if len(fruits) > 1 else size.strip(),
+            size.strip() if single else f"{fruit.track_id or number}{size}",
             fill="white",
             anchor="mm",
             align="center",
@@ -67,12 +78,29 @@ def _draw_parts(canvas: Rgb, fruit: pb.Fruit, zoom: float) -> None:
     if fruit.stem_box_px:
         x0, y0, x1, y1 = (round(edge * zoom) for edge in fruit.stem_box_px)
         cv2.rectangle(canvas, (x0, y0), (x1, y1), _STEM_COLOUR, 1)
-    if fruit.grip_px:
+    if fruit.grip_px and not fruit.HasField("grasp"):
         along = np.multiply(fruit.axis_px, fruit.outline.minor_px * zoom / 2)
         for side in (-1, 1):
             middle = np.multiply(fruit.grip_px, zoom) + side * np.array([-along[1], along[0]])
             ends = np.rint([middle - 0.4 * along, middle + 0.4 * along]).astype(np.int32)
             cv2.polylines(canvas, [ends], False, (255, 255, 255), 4, cv2.LINE_AA)
+
+
+def _draw_grasp(canvas: Rgb, fruit: pb.Fruit, zoom: float) -> None:
+    """The two open fingers, a thin arrow for their way in, and a thick one for the pull."""
+    grasp = fruit.grasp
+    fingers = list(np.rint(np.reshape(grasp.fingers_px, (2, 4, 2)) * zoom).astype(np.int32))
+    cv2.polylines(canvas, fingers, True, (0, 0, 0), 5, cv2.LINE_AA)
+    cv2.polylines(canvas, fingers, True, _FINGER_COLOUR, 2, cv2.LINE_AA)
+    centre = np.reshape(grasp.fingers_px, (8, 2)).mean(axis=0) * zoom
+    for far_px, inwards in ((grasp.approach_from_px, True), (grasp.pull_to_px, False)):
+        way = np.multiply(far_px, zoom) - centre
+        if (length := np.linalg.norm(way)) > 0.1 * fruit.outline.major_px * zoom:  # else it faces the camera
+            across = np.array([-way[1], way[0]]) / length * (5 if inwards else -5)
+            rim = centre + across + way / length * fruit.outline.major_px * zoom / 2
+            near, far = (np.rint(end).astype(int).tolist() for end in (rim, rim + way))
+            colour, ends = (_FINGER_COLOUR, (far, near)) if inwards else ((255, 255, 255), (near, far))
+            cv2.arrowedLine(canvas, *ends, colour, 2 if inwards else 3, cv2.LINE_AA, tipLength=10 / length)
 
 
 def annotated_jpeg(picture: pb.Image, fruits: Sequence[pb.Fruit]) -> bytes:

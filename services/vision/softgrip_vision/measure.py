@@ -25,6 +25,7 @@ _FRUIT_AT_ONCE = 64  # bounds the memory
 # Relative standard deviations, by judgement. benchmarks/measure.py reports how often they hold.
 _SHAPE_SD = 0.02  # real fruit is not quite a spheroid
 _HIDDEN_SD = 0.15  # for a fruit that is wholly hidden
+_EDGE_SD_PX, _MAX_EDGE_SD = 3.0, 0.06  # from real apples, whose edges are far less clean than rendered ones
 
 
 def measure(rgb: Rgb, found: Detections, stems_px: Floats, crop: Crop, scale: Scale) -> list[pb.Fruit]:
@@ -71,7 +72,8 @@ def _measure_round(fruits: list[pb.Fruit], rgb: Rgb, crop: Crop, scale: Scale) -
         skins.append(pixels[i, skin if skin.any() else inner])
         fruit.outline.CopyFrom(_describe(outline))
         fruit.visible_share = visible[i].mean()
-        doubts = outlines.relative_sd[i], _SHAPE_SD, _HIDDEN_SD * (1 - fruit.visible_share)
+        edge_sd = min(_MAX_EDGE_SD, _EDGE_SD_PX / fruit.outline.major_px)
+        doubts = outlines.relative_sd[i], edge_sd, _SHAPE_SD, _HIDDEN_SD * (1 - fruit.visible_share)
         _size(fruit, outline, math.hypot(*doubts), crop, scale)
     return skins
 

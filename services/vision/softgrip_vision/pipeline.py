@@ -1,6 +1,8 @@
 """The whole of vision for one frame, with no transport around it."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +16,32 @@ from softgrip.models.store import ModelStore
 from softgrip.v1 import vision_pb2 as pb
 from softgrip_vision.boxes import Detections, from_centres
 from softgrip_vision.detector import DEFAULT_MIN_SCORE, MAX_FRUIT, Detector
+from softgrip_vision.grasping.planning import fingers_of, plan_grasps
 from softgrip_vision.images import Rgb, colour_of, memory_for
 from softgrip_vision.measure import measure
-from softgrip_vision.scale import scale_of
+from softgrip_vision.scale import Scale, scale_of
+
+
+class View(NamedTuple):
+    """A decoded frame and the fruit in it."""
+
+    rgb: Rgb
+    scale: Scale
+    crop: Crop
+    fruits: list[pb.Fruit]
+    model: str
+
+    def plan_grasps(
+        self,
+        frame: pb.Frame,
+        *,
+        unripe_too: bool = False,
+        earlier: Mapping[int, Sequence[float]] | None = None,
+    ) -> None:
+        """Only depth shows what is in the way."""
+        fingers, depth_mm, lens = fingers_of(frame), self.scale.depth_mm, self.scale.lens
+        if lens and depth_mm is not None:
+            plan_grasps(self.fruits, depth_mm, lens, fingers, unripe_too=unripe_too, earlier=earlier)
 
 
 class VisionPipeline:
@@ -27,11 +52,13 @@ class VisionPipeline:
         self._crops = CropStore(store, home)
         self._detectors = LoadedModels(store, "vision", lambda m: Detector.of(m.files, runtime))
 
-    def measure(self, frame: pb.Frame) -> pb.MeasureResponse:
+    def measure(self, frame: pb.Frame, *, grasp_unripe: bool = False) -> pb.MeasureResponse:
         with memory_for(frame.image):
-            return self._measure(frame)
+            view = self.see(frame)
+            view.plan_grasps(frame, unripe_too=grasp_unripe)
+            return pb.MeasureResponse(fruits=view.fruits, model=view.model)
 
-    def _measure(self, frame: pb.Frame) -> pb.MeasureResponse:
+    def see(self, frame: pb.Frame) -> View:
         crop = self._crops.get(frame.crop)
         min_score = frame.min_score if frame.HasField("min_score") else None
         require_between("the least score", min_score or 0, 0, 1)
@@ -47,7 +74,7 @@ class VisionPipeline:
             )
             if len(found) and _is_grey(rgb):
                 raise InputError("the image has no colour, so ripeness cannot be judged")
-        return pb.MeasureResponse(fruits=measure(rgb, found, stems_px, crop, scale), model=model)
+        return View(rgb, scale, crop, measure(rgb, found, stems_px, crop, scale), model)
 
     def detector(self, name: str, crop: Crop) -> tuple[str, Detector]:
         """The named detector, or else the crop's own, and its version."""

@@ -15,6 +15,7 @@ ROLES: dict[str, set[str]] = {
     # Only a robot's own program moves its gripper. An operator can stop it, and clear a stop.
     "PickerService/Plan": _ROBOT,
     "PickerService/Prepare": _ROBOT,
+    "PickerService/Follow": _ROBOT,
     "PickerService/Grip": _ROBOT,
     "PickerService/ReportWrist": _ROBOT,
     "PickerService/WatchHold": _ROBOT | _OPERATOR,
@@ -47,6 +48,7 @@ ROLES: dict[str, set[str]] = {
     "FleetService/ListAlerts": _OPERATOR | _TRAINER,
     "FleetService/AcknowledgeAlert": _OPERATOR | _TRAINER,
     "VisionService/Measure": _ANYONE,
+    "VisionService/Track": _ANYONE,
     "HardnessService/Predict": _ANYONE,
     "RelaxationService/Forecast": _ANYONE,
     "TunerService/Suggest": _TRAINER,

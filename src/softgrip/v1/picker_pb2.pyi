@@ -66,6 +66,10 @@ class Pick(_message.Message):
     FRAME_ID_FIELD_NUMBER: _builtins.int
     CROP_FIELD_NUMBER: _builtins.int
     BASIS_FIELD_NUMBER: _builtins.int
+    FRUIT_ID_FIELD_NUMBER: _builtins.int
+    CAPTURE_FIELD_NUMBER: _builtins.int
+    MISSES_FIELD_NUMBER: _builtins.int
+    GIVEN_UP_FIELD_NUMBER: _builtins.int
     CULTIVAR_FIELD_NUMBER: _builtins.int
     UNCALIBRATED_FIELD_NUMBER: _builtins.int
     pick_id: _builtins.str
@@ -82,6 +86,12 @@ class Pick(_message.Message):
     """Shared by the picks from one frame."""
     crop: _builtins.str
     """The crop's name."""
+    fruit_id: _builtins.str
+    """From Follow: the same in the record of each attempt at one fruit."""
+    misses: _builtins.int
+    """From Follow: how many attempts at this fruit have failed."""
+    given_up: _builtins.bool
+    """In an answer of Follow: it was not picked, and will not be offered again."""
     cultivar: _builtins.str
     """The cultivar that its robot was assigned; empty if none."""
     uncalibrated: _builtins.bool
@@ -114,6 +124,10 @@ class Pick(_message.Message):
     def basis(self) -> Global___WindowBasis:
         """Present with `order`."""
 
+    @_builtins.property
+    def capture(self) -> _vision_pb2.Capture:
+        """From Follow: when and from where its frame was taken."""
+
     def __init__(
         self,
         *,
@@ -131,12 +145,16 @@ class Pick(_message.Message):
         frame_id: _builtins.str = ...,
         crop: _builtins.str = ...,
         basis: Global___WindowBasis | None = ...,
+        fruit_id: _builtins.str = ...,
+        capture: _vision_pb2.Capture | None = ...,
+        misses: _builtins.int = ...,
+        given_up: _builtins.bool = ...,
         cultivar: _builtins.str = ...,
         uncalibrated: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_hardness_n", b"_hardness_n", "basis", b"basis", "expires_at", b"expires_at", "fruit", b"fruit", "hardness_n", b"hardness_n", "order", b"order", "planned_at", b"planned_at", "result", b"result"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_hardness_n", b"_hardness_n", "basis", b"basis", "capture", b"capture", "expires_at", b"expires_at", "fruit", b"fruit", "hardness_n", b"hardness_n", "order", b"order", "planned_at", b"planned_at", "result", b"result"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hardness_n", b"_hardness_n", "basis", b"basis", "crop", b"crop", "cultivar", b"cultivar", "expires_at", b"expires_at", "frame_id", b"frame_id", "fruit", b"fruit", "hardness_n", b"hardness_n", "models", b"models", "order", b"order", "pick_id", b"pick_id", "planned_at", b"planned_at", "policy", b"policy", "result", b"result", "robot_id", b"robot_id", "simulated", b"simulated", "uncalibrated", b"uncalibrated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hardness_n", b"_hardness_n", "basis", b"basis", "capture", b"capture", "crop", b"crop", "cultivar", b"cultivar", "expires_at", b"expires_at", "frame_id", b"frame_id", "fruit", b"fruit", "fruit_id", b"fruit_id", "given_up", b"given_up", "hardness_n", b"hardness_n", "misses", b"misses", "models", b"models", "order", b"order", "pick_id", b"pick_id", "planned_at", b"planned_at", "policy", b"policy", "result", b"result", "robot_id", b"robot_id", "simulated", b"simulated", "uncalibrated", b"uncalibrated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__hardness_n: _TypeAlias = _typing.Literal["hardness_n"]  # noqa: Y015
     _WhichOneofArgType__hardness_n: _TypeAlias = _typing.Literal["_hardness_n", b"_hardness_n"]  # noqa: Y015
@@ -304,6 +322,92 @@ class PlanResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PlanResponse: _TypeAlias = PlanResponse  # noqa: Y015
+
+@_typing.final
+class FollowRequest(_message.Message):
+    """The next frame of a stream."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PLAN_FIELD_NUMBER: _builtins.int
+    CAPTURE_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    """Any; it comes back in the answer."""
+    @_builtins.property
+    def plan(self) -> Global___PlanRequest:
+        """The first one's robot_id holds for the whole stream."""
+
+    @_builtins.property
+    def capture(self) -> _vision_pb2.Capture:
+        """When and from where the frame was taken."""
+
+    def __init__(
+        self,
+        *,
+        plan: Global___PlanRequest | None = ...,
+        capture: _vision_pb2.Capture | None = ...,
+        number: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["capture", b"capture", "plan", b"plan"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["capture", b"capture", "number", b"number", "plan", b"plan"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FollowRequest: _TypeAlias = FollowRequest  # noqa: Y015
+
+@_typing.final
+class FollowResponse(_message.Message):
+    """What one frame shows. If it could not be used, one of the last two fields says why, and the stream goes on."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: _builtins.int
+    CAPTURE_FIELD_NUMBER: _builtins.int
+    SKIPPED_FIELD_NUMBER: _builtins.int
+    PICKS_FIELD_NUMBER: _builtins.int
+    OTHERS_FIELD_NUMBER: _builtins.int
+    BAD_INPUT_FIELD_NUMBER: _builtins.int
+    UNAVAILABLE_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    """The request's."""
+    skipped: _builtins.int
+    """How many frames the picker passed over since its last answer."""
+    bad_input: _builtins.str
+    """What was wrong with the frame."""
+    unavailable: _builtins.str
+    """What was busy or away."""
+    @_builtins.property
+    def capture(self) -> _vision_pb2.Capture:
+        """The request's."""
+
+    @_builtins.property
+    def picks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Pick]:
+        """The fruit to pick, in order. Each `fruit` is as of this frame."""
+
+    @_builtins.property
+    def others(self) -> _containers.RepeatedCompositeFieldContainer[Global___Pick]:
+        """The rest of the fruit in view: refused for now, in the fingers, picked or given up."""
+
+    def __init__(
+        self,
+        *,
+        number: _builtins.int = ...,
+        capture: _vision_pb2.Capture | None = ...,
+        skipped: _builtins.int = ...,
+        picks: _abc.Iterable[Global___Pick] | None = ...,
+        others: _abc.Iterable[Global___Pick] | None = ...,
+        bad_input: _builtins.str = ...,
+        unavailable: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["capture", b"capture"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bad_input", b"bad_input", "capture", b"capture", "number", b"number", "others", b"others", "picks", b"picks", "skipped", b"skipped", "unavailable", b"unavailable"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FollowResponse: _TypeAlias = FollowResponse  # noqa: Y015
 
 @_typing.final
 class GripRequest(_message.Message):

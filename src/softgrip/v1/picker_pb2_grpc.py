@@ -42,6 +42,11 @@ class PickerServiceStub:
                 request_serializer=softgrip_dot_v1_dot_picker__pb2.PlanRequest.SerializeToString,
                 response_deserializer=softgrip_dot_v1_dot_picker__pb2.PlanResponse.FromString,
                 _registered_method=True)
+        self.Follow = channel.stream_stream(
+                '/softgrip.v1.PickerService/Follow',
+                request_serializer=softgrip_dot_v1_dot_picker__pb2.FollowRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_picker__pb2.FollowResponse.FromString,
+                _registered_method=True)
         self.Prepare = channel.unary_unary(
                 '/softgrip.v1.PickerService/Prepare',
                 request_serializer=softgrip_dot_v1_dot_picker__pb2.PrepareRequest.SerializeToString,
@@ -127,6 +132,14 @@ class PickerServiceServicer:
 
     def Plan(self, request, context):
         """Finds the fruit in a frame, and gives each a force window or a refusal. Nothing moves.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Follow(self, request_iterator, context):
+        """Plans from one camera's frames as they come, with one identity, one live plan and one record for
+        each fruit. When behind, it skips to the newest frame. The identities end with the stream.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -249,6 +262,11 @@ def add_PickerServiceServicer_to_server(servicer, server):
                     request_deserializer=softgrip_dot_v1_dot_picker__pb2.PlanRequest.FromString,
                     response_serializer=softgrip_dot_v1_dot_picker__pb2.PlanResponse.SerializeToString,
             ),
+            'Follow': grpc.stream_stream_rpc_method_handler(
+                    servicer.Follow,
+                    request_deserializer=softgrip_dot_v1_dot_picker__pb2.FollowRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_picker__pb2.FollowResponse.SerializeToString,
+            ),
             'Prepare': grpc.unary_unary_rpc_method_handler(
                     servicer.Prepare,
                     request_deserializer=softgrip_dot_v1_dot_picker__pb2.PrepareRequest.FromString,
@@ -355,6 +373,33 @@ class PickerService:
             '/softgrip.v1.PickerService/Plan',
             softgrip_dot_v1_dot_picker__pb2.PlanRequest.SerializeToString,
             softgrip_dot_v1_dot_picker__pb2.PlanResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Follow(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/softgrip.v1.PickerService/Follow',
+            softgrip_dot_v1_dot_picker__pb2.FollowRequest.SerializeToString,
+            softgrip_dot_v1_dot_picker__pb2.FollowResponse.FromString,
             options,
             channel_credentials,
             insecure,

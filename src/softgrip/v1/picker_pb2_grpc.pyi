@@ -38,6 +38,10 @@ class PickerServiceStub:
     def __new__(cls, channel: _aio.Channel) -> PickerServiceAsyncStub: ...
     Plan: _grpc.UnaryUnaryMultiCallable[_picker_pb2.PlanRequest, _picker_pb2.PlanResponse]
     """Finds the fruit in a frame, and gives each a force window or a refusal. Nothing moves."""
+    Follow: _grpc.StreamStreamMultiCallable[_picker_pb2.FollowRequest, _picker_pb2.FollowResponse]
+    """Plans from one camera's frames as they come, with one identity, one live plan and one record for
+    each fruit. When behind, it skips to the newest frame. The identities end with the stream.
+    """
     Prepare: _grpc.UnaryUnaryMultiCallable[_picker_pb2.PrepareRequest, _picker_pb2.PrepareResponse]
     """Opens the fingers for a planned fruit and tares them, while the arm is still on its way. A Grip
     within 10 s of its return is then faster.
@@ -87,6 +91,10 @@ class PickerServiceAsyncStub(PickerServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Plan: _aio.UnaryUnaryMultiCallable[_picker_pb2.PlanRequest, _picker_pb2.PlanResponse]  # type: ignore[assignment]
     """Finds the fruit in a frame, and gives each a force window or a refusal. Nothing moves."""
+    Follow: _aio.StreamStreamMultiCallable[_picker_pb2.FollowRequest, _picker_pb2.FollowResponse]  # type: ignore[assignment]
+    """Plans from one camera's frames as they come, with one identity, one live plan and one record for
+    each fruit. When behind, it skips to the newest frame. The identities end with the stream.
+    """
     Prepare: _aio.UnaryUnaryMultiCallable[_picker_pb2.PrepareRequest, _picker_pb2.PrepareResponse]  # type: ignore[assignment]
     """Opens the fingers for a planned fruit and tares them, while the arm is still on its way. A Grip
     within 10 s of its return is then faster.
@@ -139,6 +147,16 @@ class PickerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_picker_pb2.PlanResponse, _abc.Awaitable[_picker_pb2.PlanResponse]]:
         """Finds the fruit in a frame, and gives each a force window or a refusal. Nothing moves."""
+
+    @_abc_1.abstractmethod
+    def Follow(
+        self,
+        request_iterator: _MaybeAsyncIterator[_picker_pb2.FollowRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_picker_pb2.FollowResponse], _abc.AsyncIterator[_picker_pb2.FollowResponse]]:
+        """Plans from one camera's frames as they come, with one identity, one live plan and one record for
+        each fruit. When behind, it skips to the newest frame. The identities end with the stream.
+        """
 
     @_abc_1.abstractmethod
     def Prepare(

@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from softgrip.v1 import common_pb2 as _common_pb2
@@ -47,6 +48,9 @@ class MeasureRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     FRAME_FIELD_NUMBER: _builtins.int
+    GRASP_UNRIPE_FIELD_NUMBER: _builtins.int
+    grasp_unripe: _builtins.bool
+    """Seek a grasp for every fruit, and not only for the mature ones."""
     @_builtins.property
     def frame(self) -> Global___Frame:
         """What the camera saw."""
@@ -55,10 +59,11 @@ class MeasureRequest(_message.Message):
         self,
         *,
         frame: Global___Frame | None = ...,
+        grasp_unripe: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "grasp_unripe", b"grasp_unripe"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -93,6 +98,254 @@ class MeasureResponse(_message.Message):
 Global___MeasureResponse: _TypeAlias = MeasureResponse  # noqa: Y015
 
 @_typing.final
+class TrackRequest(_message.Message):
+    """The next frame of a stream."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FRAME_FIELD_NUMBER: _builtins.int
+    CAPTURE_FIELD_NUMBER: _builtins.int
+    GRASP_UNRIPE_FIELD_NUMBER: _builtins.int
+    HOLDING_FIELD_NUMBER: _builtins.int
+    grasp_unripe: _builtins.bool
+    """As in MeasureRequest."""
+    holding: _builtins.bool
+    """The hand may hold a fruit in view, so this frame starts no track."""
+    @_builtins.property
+    def frame(self) -> Global___Frame:
+        """What the camera saw."""
+
+    @_builtins.property
+    def capture(self) -> Global___Capture:
+        """When, and from where."""
+
+    def __init__(
+        self,
+        *,
+        frame: Global___Frame | None = ...,
+        capture: Global___Capture | None = ...,
+        grasp_unripe: _builtins.bool = ...,
+        holding: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["capture", b"capture", "frame", b"frame"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["capture", b"capture", "frame", b"frame", "grasp_unripe", b"grasp_unripe", "holding", b"holding"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TrackRequest: _TypeAlias = TrackRequest  # noqa: Y015
+
+@_typing.final
+class TrackResponse(_message.Message):
+    """The fruit in that frame. If it could not be used, one of the last two fields says why."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FRUITS_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    BAD_INPUT_FIELD_NUMBER: _builtins.int
+    UNAVAILABLE_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """The detector's name and version; empty if the frame brought its own boxes."""
+    bad_input: _builtins.str
+    """What was wrong with it."""
+    unavailable: _builtins.str
+    """What was busy or away."""
+    @_builtins.property
+    def fruits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fruit]:
+        """Those with an identity. Size and ripeness are fused over all their views."""
+
+    def __init__(
+        self,
+        *,
+        fruits: _abc.Iterable[Global___Fruit] | None = ...,
+        model: _builtins.str = ...,
+        bad_input: _builtins.str = ...,
+        unavailable: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bad_input", b"bad_input", "fruits", b"fruits", "model", b"model", "unavailable", b"unavailable"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TrackResponse: _TypeAlias = TrackResponse  # noqa: Y015
+
+@_typing.final
+class Capture(_message.Message):
+    """When and from where a frame was taken."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TIME_FIELD_NUMBER: _builtins.int
+    FRAME_NAME_FIELD_NUMBER: _builtins.int
+    POSE_FIELD_NUMBER: _builtins.int
+    frame_name: _builtins.str
+    """The camera's optical frame, in which every vector is given. It is only passed on."""
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """On any one clock."""
+
+    @_builtins.property
+    def pose(self) -> Global___Pose:
+        """With this and depth, fruit is followed in three dimensions."""
+
+    def __init__(
+        self,
+        *,
+        time: _timestamp_pb2.Timestamp | None = ...,
+        frame_name: _builtins.str = ...,
+        pose: Global___Pose | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["pose", b"pose", "time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["frame_name", b"frame_name", "pose", b"pose", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Capture: _TypeAlias = Capture  # noqa: Y015
+
+@_typing.final
+class Pose(_message.Message):
+    """Where a camera's optical frame is, in any frame that is fixed to the plants."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POSITION_MM_FIELD_NUMBER: _builtins.int
+    ORIENTATION_XYZW_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def position_mm(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """x, y, z."""
+
+    @_builtins.property
+    def orientation_xyzw(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """A unit quaternion."""
+
+    def __init__(
+        self,
+        *,
+        position_mm: _abc.Iterable[_builtins.float] | None = ...,
+        orientation_xyzw: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["orientation_xyzw", b"orientation_xyzw", "position_mm", b"position_mm"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Pose: _TypeAlias = Pose  # noqa: Y015
+
+@_typing.final
+class Fingers(_message.Message):
+    """One of a gripper's two fingers, as a box that holds all of it that goes in among the fruit."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WIDTH_MM_FIELD_NUMBER: _builtins.int
+    THICKNESS_MM_FIELD_NUMBER: _builtins.int
+    REACH_MM_FIELD_NUMBER: _builtins.int
+    width_mm: _builtins.float
+    """Across the pad, square to the approach."""
+    thickness_mm: _builtins.float
+    """From the pad's face to the finger's back."""
+    reach_mm: _builtins.float
+    """From the middle of the pad to the tip."""
+    def __init__(
+        self,
+        *,
+        width_mm: _builtins.float = ...,
+        thickness_mm: _builtins.float = ...,
+        reach_mm: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reach_mm", b"reach_mm", "thickness_mm", b"thickness_mm", "width_mm", b"width_mm"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Fingers: _TypeAlias = Fingers  # noqa: Y015
+
+@_typing.final
+class Grasp(_message.Message):
+    """How to put the fingers around a fruit. Vectors are x, y, z in the camera's optical frame."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CENTRE_MM_FIELD_NUMBER: _builtins.int
+    APPROACH_FIELD_NUMBER: _builtins.int
+    CLOSING_FIELD_NUMBER: _builtins.int
+    OPENING_MM_FIELD_NUMBER: _builtins.int
+    CLEARANCE_MM_FIELD_NUMBER: _builtins.int
+    PULL_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
+    FREES_FIELD_NUMBER: _builtins.int
+    WIDTH_MM_FIELD_NUMBER: _builtins.int
+    FINGERS_PX_FIELD_NUMBER: _builtins.int
+    APPROACH_FROM_PX_FIELD_NUMBER: _builtins.int
+    PULL_TO_PX_FIELD_NUMBER: _builtins.int
+    opening_mm: _builtins.float
+    """Between the pads, on the way in."""
+    clearance_mm: _builtins.float
+    """From the fingers' path to the nearest thing that was seen; 5 means at least that."""
+    order: _builtins.int
+    """Its turn, from 1."""
+    frees: _builtins.int
+    """How many crowded ripe fruit get room once this one is gone."""
+    width_mm: _builtins.float
+    """Of the fruit, along `closing`."""
+    @_builtins.property
+    def centre_mm(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Where the point midway between the pads must go."""
+
+    @_builtins.property
+    def approach(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The unit vector along which the hand goes in."""
+
+    @_builtins.property
+    def closing(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The unit vector from one pad to the other; its opposite is as good."""
+
+    @_builtins.property
+    def pull(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The unit vector along which to pull."""
+
+    @_builtins.property
+    def fingers_px(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For drawing: x and y of the four corners of each finger's section, level with the centre."""
+
+    @_builtins.property
+    def approach_from_px(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For drawing: a point on the way in."""
+
+    @_builtins.property
+    def pull_to_px(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For drawing: a point along the pull."""
+
+    def __init__(
+        self,
+        *,
+        centre_mm: _abc.Iterable[_builtins.float] | None = ...,
+        approach: _abc.Iterable[_builtins.float] | None = ...,
+        closing: _abc.Iterable[_builtins.float] | None = ...,
+        opening_mm: _builtins.float = ...,
+        clearance_mm: _builtins.float = ...,
+        pull: _abc.Iterable[_builtins.float] | None = ...,
+        order: _builtins.int = ...,
+        frees: _builtins.int = ...,
+        width_mm: _builtins.float = ...,
+        fingers_px: _abc.Iterable[_builtins.float] | None = ...,
+        approach_from_px: _abc.Iterable[_builtins.float] | None = ...,
+        pull_to_px: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approach", b"approach", "approach_from_px", b"approach_from_px", "centre_mm", b"centre_mm", "clearance_mm", b"clearance_mm", "closing", b"closing", "fingers_px", b"fingers_px", "frees", b"frees", "opening_mm", b"opening_mm", "order", b"order", "pull", b"pull", "pull_to_px", b"pull_to_px", "width_mm", b"width_mm"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Grasp: _TypeAlias = Grasp  # noqa: Y015
+
+@_typing.final
 class Frame(_message.Message):
     """A picture, and what turns its pixels into millimetres."""
 
@@ -108,6 +361,7 @@ class Frame(_message.Message):
     BOXES_FIELD_NUMBER: _builtins.int
     DETECTOR_FIELD_NUMBER: _builtins.int
     MIN_SCORE_FIELD_NUMBER: _builtins.int
+    FINGERS_FIELD_NUMBER: _builtins.int
     crop: _builtins.str
     """Default: blueberry."""
     mm_per_px: _builtins.float
@@ -136,6 +390,10 @@ class Frame(_message.Message):
     def boxes(self) -> Global___Boxes:
         """If present, these replace the detector and their classes are trusted."""
 
+    @_builtins.property
+    def fingers(self) -> Global___Fingers:
+        """For grasps, which need depth. Default: 18 mm wide, 7 thick, and reaching 9."""
+
     def __init__(
         self,
         *,
@@ -149,10 +407,11 @@ class Frame(_message.Message):
         boxes: Global___Boxes | None = ...,
         detector: _builtins.str = ...,
         min_score: _builtins.float | None = ...,
+        fingers: Global___Fingers | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_min_score", b"_min_score", "boxes", b"boxes", "camera", b"camera", "depth", b"depth", "distance_mm", b"distance_mm", "image", b"image", "marker_mm", b"marker_mm", "min_score", b"min_score", "mm_per_px", b"mm_per_px", "scale", b"scale"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_min_score", b"_min_score", "boxes", b"boxes", "camera", b"camera", "depth", b"depth", "distance_mm", b"distance_mm", "fingers", b"fingers", "image", b"image", "marker_mm", b"marker_mm", "min_score", b"min_score", "mm_per_px", b"mm_per_px", "scale", b"scale"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_min_score", b"_min_score", "boxes", b"boxes", "camera", b"camera", "crop", b"crop", "depth", b"depth", "detector", b"detector", "distance_mm", b"distance_mm", "image", b"image", "marker_mm", b"marker_mm", "min_score", b"min_score", "mm_per_px", b"mm_per_px", "scale", b"scale"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_min_score", b"_min_score", "boxes", b"boxes", "camera", b"camera", "crop", b"crop", "depth", b"depth", "detector", b"detector", "distance_mm", b"distance_mm", "fingers", b"fingers", "image", b"image", "marker_mm", b"marker_mm", "min_score", b"min_score", "mm_per_px", b"mm_per_px", "scale", b"scale"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__min_score: _TypeAlias = _typing.Literal["min_score"]  # noqa: Y015
     _WhichOneofArgType__min_score: _TypeAlias = _typing.Literal["_min_score", b"_min_score"]  # noqa: Y015
@@ -410,6 +669,10 @@ class Fruit(_message.Message):
     GRIP_PX_FIELD_NUMBER: _builtins.int
     AXIS_PX_FIELD_NUMBER: _builtins.int
     AXIS_FIELD_NUMBER: _builtins.int
+    GRASP_FIELD_NUMBER: _builtins.int
+    TRACK_ID_FIELD_NUMBER: _builtins.int
+    VIEWS_FIELD_NUMBER: _builtins.int
+    MATURITY_SCORE_SD_FIELD_NUMBER: _builtins.int
     score: _builtins.float
     """The detector's confidence, from 0 to 1."""
     maturity: Global___Maturity.ValueType
@@ -419,11 +682,17 @@ class Fruit(_message.Message):
     visible_share: _builtins.float
     """The share of the outline's area that can be seen, from 0 to 1."""
     reason: _common_pb2.Reason.ValueType
-    """Why `size` is absent."""
+    """Why `size` is absent, or else why `grasp` is."""
     detail: _builtins.str
     """The reason, in a sentence."""
     warning: _builtins.str
     """Set if the class and the colour contradict each other, as they do on things that are not fruit."""
+    track_id: _builtins.int
+    """In a stream: the same for one fruit in every frame, from 1."""
+    views: _builtins.int
+    """In a stream: how many frames have shown it."""
+    maturity_score_sd: _builtins.float
+    """In a stream: one standard deviation of `maturity_score`."""
     @_builtins.property
     def box_px(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """x0, y0, x1, y1 in the upright image."""
@@ -466,6 +735,10 @@ class Fruit(_message.Message):
     def axis(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The same in the camera's frame, where there is `centre_mm`. Only depth shows a tilt towards the camera."""
 
+    @_builtins.property
+    def grasp(self) -> Global___Grasp:
+        """For a ripe fruit in a frame with depth, unless it is crowded."""
+
     def __init__(
         self,
         *,
@@ -486,10 +759,14 @@ class Fruit(_message.Message):
         grip_px: _abc.Iterable[_builtins.float] | None = ...,
         axis_px: _abc.Iterable[_builtins.float] | None = ...,
         axis: _abc.Iterable[_builtins.float] | None = ...,
+        grasp: Global___Grasp | None = ...,
+        track_id: _builtins.int = ...,
+        views: _builtins.int = ...,
+        maturity_score_sd: _builtins.float = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["outline", b"outline", "size", b"size"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["grasp", b"grasp", "outline", b"outline", "size", b"size"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["axis", b"axis", "axis_px", b"axis_px", "box_px", b"box_px", "centre_mm", b"centre_mm", "detail", b"detail", "grip_px", b"grip_px", "lab", b"lab", "lch", b"lch", "maturity", b"maturity", "maturity_score", b"maturity_score", "outline", b"outline", "reason", b"reason", "score", b"score", "size", b"size", "stem_box_px", b"stem_box_px", "visible_share", b"visible_share", "warning", b"warning"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["axis", b"axis", "axis_px", b"axis_px", "box_px", b"box_px", "centre_mm", b"centre_mm", "detail", b"detail", "grasp", b"grasp", "grip_px", b"grip_px", "lab", b"lab", "lch", b"lch", "maturity", b"maturity", "maturity_score", b"maturity_score", "maturity_score_sd", b"maturity_score_sd", "outline", b"outline", "reason", b"reason", "score", b"score", "size", b"size", "stem_box_px", b"stem_box_px", "track_id", b"track_id", "views", b"views", "visible_share", b"visible_share", "warning", b"warning"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

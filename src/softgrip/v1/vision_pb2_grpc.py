@@ -40,6 +40,11 @@ class VisionServiceStub:
                 request_serializer=softgrip_dot_v1_dot_vision__pb2.MeasureRequest.SerializeToString,
                 response_deserializer=softgrip_dot_v1_dot_vision__pb2.MeasureResponse.FromString,
                 _registered_method=True)
+        self.Track = channel.stream_stream(
+                '/softgrip.v1.VisionService/Track',
+                request_serializer=softgrip_dot_v1_dot_vision__pb2.TrackRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_vision__pb2.TrackResponse.FromString,
+                _registered_method=True)
 
 
 class VisionServiceServicer:
@@ -53,6 +58,13 @@ class VisionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Track(self, request_iterator, context):
+        """Follows the fruit through one camera's frames, and answers each in turn. The tracks end with the stream.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_VisionServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -60,6 +72,11 @@ def add_VisionServiceServicer_to_server(servicer, server):
                     servicer.Measure,
                     request_deserializer=softgrip_dot_v1_dot_vision__pb2.MeasureRequest.FromString,
                     response_serializer=softgrip_dot_v1_dot_vision__pb2.MeasureResponse.SerializeToString,
+            ),
+            'Track': grpc.stream_stream_rpc_method_handler(
+                    servicer.Track,
+                    request_deserializer=softgrip_dot_v1_dot_vision__pb2.TrackRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_vision__pb2.TrackResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -90,6 +107,33 @@ class VisionService:
             '/softgrip.v1.VisionService/Measure',
             softgrip_dot_v1_dot_vision__pb2.MeasureRequest.SerializeToString,
             softgrip_dot_v1_dot_vision__pb2.MeasureResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Track(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/softgrip.v1.VisionService/Track',
+            softgrip_dot_v1_dot_vision__pb2.TrackRequest.SerializeToString,
+            softgrip_dot_v1_dot_vision__pb2.TrackResponse.FromString,
             options,
             channel_credentials,
             insecure,

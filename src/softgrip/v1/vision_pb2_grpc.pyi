@@ -35,6 +35,8 @@ class VisionServiceStub:
     def __new__(cls, channel: _aio.Channel) -> VisionServiceAsyncStub: ...
     Measure: _grpc.UnaryUnaryMultiCallable[_vision_pb2.MeasureRequest, _vision_pb2.MeasureResponse]
     """Answers RESOURCE_EXHAUSTED at once when every worker is busy."""
+    Track: _grpc.StreamStreamMultiCallable[_vision_pb2.TrackRequest, _vision_pb2.TrackResponse]
+    """Follows the fruit through one camera's frames, and answers each in turn. The tracks end with the stream."""
 
 @_typing.type_check_only
 class VisionServiceAsyncStub(VisionServiceStub):
@@ -43,6 +45,8 @@ class VisionServiceAsyncStub(VisionServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Measure: _aio.UnaryUnaryMultiCallable[_vision_pb2.MeasureRequest, _vision_pb2.MeasureResponse]  # type: ignore[assignment]
     """Answers RESOURCE_EXHAUSTED at once when every worker is busy."""
+    Track: _aio.StreamStreamMultiCallable[_vision_pb2.TrackRequest, _vision_pb2.TrackResponse]  # type: ignore[assignment]
+    """Follows the fruit through one camera's frames, and answers each in turn. The tracks end with the stream."""
 
 class VisionServiceServicer(metaclass=_abc_1.ABCMeta):
     """Finds fruit in a frame and measures it."""
@@ -54,5 +58,13 @@ class VisionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_vision_pb2.MeasureResponse, _abc.Awaitable[_vision_pb2.MeasureResponse]]:
         """Answers RESOURCE_EXHAUSTED at once when every worker is busy."""
+
+    @_abc_1.abstractmethod
+    def Track(
+        self,
+        request_iterator: _MaybeAsyncIterator[_vision_pb2.TrackRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_vision_pb2.TrackResponse], _abc.AsyncIterator[_vision_pb2.TrackResponse]]:
+        """Follows the fruit through one camera's frames, and answers each in turn. The tracks end with the stream."""
 
 def add_VisionServiceServicer_to_server(servicer: VisionServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

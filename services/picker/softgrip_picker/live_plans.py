@@ -1,0 +1,133 @@
+"""One record for each fruit of a stream, rewritten as the views improve until it is gripped."""
+
+import asyncio
+import copy
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from softgrip.outcomes import is_final
+from softgrip.v1 import command_pb2 as pb
+from softgrip.v1 import common_pb2 as why
+from softgrip.v1.picker_pb2 import FollowResponse, Pick
+from softgrip_picker.placement import Plans
+
+MAX_MISSES = 3
+_MAX_FRUIT = 4000  # twice what the tracker remembers
+_RESTATE_NS = 5 * 10**9  # the least time before one refusal's record gives way to another's
+# The hand itself causes these on its way in, so they do not withdraw a plan.
+_VIEW_BLOCKED = (why.REASON_HIDDEN, why.REASON_CROWDED, why.REASON_UNKNOWN_SCALE)
+# The gateway's refusals that say nothing about the fruit.
+_ROBOT_NOT_READY = (
+    why.REASON_PLAN_EXPIRED,
+    why.REASON_EXPIRED,
+    why.REASON_TOO_DISTANT,
+    why.REASON_OUT_OF_ORDER,
+    why.REASON_NO_LEASE,
+    why.REASON_STOPPED,
+    why.REASON_BUSY,
+    why.REASON_NO_PERMIT,
+    why.REASON_JOURNAL_FAULT,
+    why.REASON_INTERRUPTED,
+)
+
+
+@dataclass
+class _Fruit:
+    fruit_id: str
+    record: Pick | None = None  # none between one attempt and the plan for the next
+    offered: bool = False  # whether the robot's program has ever been given this record as a plan
+    gripped: bool = False
+    retrying: bool = False
+    finished: bool = False
+    misses: int = 0
+
+
+class LivePlans:
+    """Owns the link from each track to its record. From the grip on it only reads that record."""
+
+    def __init__(self, plans: Plans, find: Callable[[str], Awaitable[pb.PickResult | None]]) -> None:
+        """`find` asks the robot's gateway what its journal says of a pick."""
+        self._plans, self._find = plans, find
+        self._fruits: dict[int, _Fruit] = {}
+
+    async def update(self, fresh: Sequence[Pick], active_pick_id: str) -> tuple[FollowResponse, bool]:
+        """From this frame's verdicts, what to offer. Also says whether any record now refers to the frame."""
+        seen = [(self._recall(pick), pick) for pick in fresh]
+        await asyncio.gather(*(self._catch_up(fruit, active_pick_id) for fruit, _ in seen if fruit.offered))
+        for fruit, pick in seen:
+            pick.fruit_id, pick.misses = fruit.fruit_id, fruit.misses
+            pick.pick_id = fruit.record.pick_id if fruit.record else pick.pick_id
+        first = [(f, pick) for f, pick in seen if not f.record and (_planned(pick) or not f.retrying)]
+        better = [(f, pick) for f, pick in seen if f.record and not f.gripped and _outdates(pick, f.record)]
+        for write, changes in ((self._plans.add, first), (self._plans.revise, better)):
+            if changes:
+                await write([pick for _, pick in changes])
+            for fruit, pick in changes:
+                fruit.record, fruit.offered = copy.deepcopy(pick), fruit.offered or _planned(pick)
+        shown = [_shown(fruit, pick) for fruit, pick in seen]
+        offers = sorted(filter(_planned, shown), key=lambda pick: (pick.misses, pick.fruit.grasp.order))
+        for order, pick in enumerate(offers, start=1):
+            if pick.fruit.HasField("grasp"):
+                pick.fruit.grasp.order = order
+        others = [pick for pick in shown if not _planned(pick)]
+        return FollowResponse(picks=offers, others=others), bool(first or better)
+
+    def _recall(self, pick: Pick) -> _Fruit:
+        track_id = pick.fruit.track_id
+        fruit = self._fruits[track_id] = self._fruits.pop(track_id, _Fruit(pick.pick_id))  # now the newest
+        if len(self._fruits) > _MAX_FRUIT:
+            del self._fruits[next(iter(self._fruits))]
+        return fruit
+
+    async def _catch_up(self, fruit: _Fruit, active_pick_id: str) -> None:
+        if fruit.finished or not (record := fruit.record):
+            return
+        result = await self._find(record.pick_id)
+        # On board the journal also holds the picker's own refusals.
+        if result is None or (result == record.result and not fruit.gripped):
+            return
+        fruit.gripped = True
+        record.result.CopyFrom(pb.PickResult(state=result.state, reason=result.reason, detail=result.detail))
+        if not is_final(result.state) or record.pick_id == active_pick_id:
+            return
+        if result.state not in (pb.PICK_STATE_REFUSED, pb.PICK_STATE_MISSED, pb.PICK_STATE_DROPPED):
+            fruit.finished = True  # picked, ruptured, or nobody knows
+            return
+        fruit.misses += result.reason not in _ROBOT_NOT_READY
+        if fruit.misses >= MAX_MISSES or result.reason == why.REASON_TOO_SOFT:
+            fruit.finished = record.given_up = True
+        else:
+            fruit.record, fruit.offered, fruit.gripped, fruit.retrying = None, False, False, True
+
+
+def _planned(pick: Pick) -> bool:
+    return pick.result.state == pb.PICK_STATE_PLANNED
+
+
+def _outdates(fresh: Pick, record: Pick) -> bool:
+    age_ns = fresh.planned_at.ToNanoseconds() - record.planned_at.ToNanoseconds()
+    life_ns = record.expires_at.ToNanoseconds() - record.planned_at.ToNanoseconds()
+    if not _planned(fresh):
+        if _planned(record):
+            return fresh.result.reason not in _VIEW_BLOCKED or age_ns > life_ns
+        return fresh.result.reason != record.result.reason and age_ns > _RESTATE_NS
+    new, old = fresh.order, record.order
+    return (
+        not _planned(record)
+        or age_ns > life_ns / 2
+        or abs(new.diameter_mm / old.diameter_mm - 1) > 0.03
+        or abs(new.opening_mm - old.opening_mm) > 0.5
+        or new.window.limit_n < 0.98 * old.window.limit_n
+        or (new.hold_s, new.firm, new.fixed_width) != (old.hold_s, old.firm, old.fixed_width)
+    )
+
+
+def _shown(fruit: _Fruit, fresh: Pick) -> Pick:
+    """The record, with the fruit as it looks now."""
+    if not fruit.record or not (fruit.gripped or _planned(fresh)):
+        return fresh
+    pick = copy.deepcopy(fruit.record)
+    pick.fruit.CopyFrom(fresh.fruit)
+    pick.capture.CopyFrom(fresh.capture)
+    pick.misses = fruit.misses
+    return pick

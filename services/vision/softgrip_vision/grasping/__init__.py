@@ -1,0 +1,1 @@
+"""Where the fingers can reach a fruit without touching anything else."""

@@ -1,0 +1,1 @@
+"""One identity for each fruit, through the frames of a moving camera."""

@@ -1,0 +1,71 @@
+"""Pairs the fruit of a frame with the tracks that were expected there."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from softgrip_vision.boxes import Floats
+
+_VOTERS = 250  # bounds the time that a crowded frame takes
+_PARALLAX = 0.5  # of its travel
+_AGREE = 0.3  # in diameters: two pairs this alike support the same shift
+
+
+class Candidates(NamedTuple):
+    """Each track against each fruit. Lengths may be in any one unit."""
+
+    offsets: Floats  # track, fruit, axis: from where it was expected to where it is
+    diameters: Floats  # of each track
+    travels: Floats  # track, axis: how far the picture has just carried it
+    gates: Floats  # track, fruit: the largest offset, in diameters
+    doubts: Floats  # of each track, in diameters: a fruit goes to a well-known track before a new one
+    unlike: Floats  # track, fruit: 0 for the same size and colour, 1 for clearly another fruit
+
+
+def match(candidates: Candidates, shift_cost: float) -> list[tuple[int, int]]:
+    """Pairs of track and fruit, after any shift that the fruit agree on.
+
+    Such a shift is an error in the pose, parallax, or a branch in the wind. To be believed, it must
+    explain `shift_cost` more fruit than no shift does, and more the longer it is.
+    """
+    offsets, diameters, travels, gates, doubts, unlike = candidates
+    if not unlike.size:
+        return []
+    shift = _common_shift(candidates, shift_cost)
+    apart = _apart(offsets - shift, diameters, travels + shift)
+    if shift.any():  # another branch may have kept still
+        apart = np.minimum(apart, _apart(offsets, diameters, travels) + 0.3)
+    costs = np.where(apart / gates + 0.6 * unlike < 1.15, apart + 0.5 * unlike + doubts[:, None], np.inf)
+    pairs, tracks, fruits = [], set(), set()
+    for flat in np.argsort(costs, axis=None)[: np.isfinite(costs).sum()].tolist():
+        track, fruit = divmod(flat, costs.shape[1])
+        if track not in tracks and fruit not in fruits:
+            pairs.append((track, fruit))
+            tracks.add(track)
+            fruits.add(fruit)
+    return pairs
+
+
+def _apart(offsets: Floats, diameters: Floats, travels: Floats) -> Floats:
+    """In diameters. A fruit that is nearer or further than the rest runs ahead of them or lags."""
+    share = np.einsum("tfa,ta->tf", offsets, travels) / ((travels**2).sum(axis=1, keepdims=True) + 1e-9)
+    share = share.clip(-_PARALLAX, _PARALLAX)
+    left = np.linalg.norm(offsets - share[..., None] * travels[:, None], axis=-1) / diameters[:, None]
+    return np.asarray(np.minimum(left + np.abs(share), np.linalg.norm(offsets, axis=-1) / diameters[:, None]))
+
+
+def _common_shift(candidates: Candidates, shift_cost: float) -> Floats:
+    offsets, diameters, unlike = candidates.offsets, candidates.diameters, candidates.unlike
+    lengths, none = np.linalg.norm(offsets, axis=-1) / diameters[:, None], np.zeros(offsets.shape[-1])
+    if np.mean(lengths.min(axis=0) < _AGREE) > 0.7:
+        return none
+    few = slice(0, 25)  # the best-scored fruit come first
+    voters = np.argsort(np.where(unlike < 1, lengths, np.inf)[:, few], axis=None)[:_VOTERS]
+    tracks, fruits = np.unravel_index(voters, lengths[:, few].shape)
+    votes, weights = offsets[tracks, fruits], np.maximum(0, 1 - unlike[tracks, fruits] ** 2)
+    shifts = np.vstack([none, votes])
+    squares = (shifts**2).sum(axis=1)[:, None] + (votes**2).sum(axis=1) - 2 * shifts @ votes.T
+    support = weights * np.exp(-0.5 * squares / (_AGREE * diameters[tracks]) ** 2)
+    scores = support.sum(axis=1) - np.append(0, shift_cost * (1 + 0.4 * lengths[tracks, fruits]))
+    best = int(scores.argmax())
+    return np.asarray(support[best] @ votes / support[best].sum()) if best else none

@@ -1,0 +1,96 @@
+"""What is known of one fruit, fused over its views."""
+
+import math
+from collections.abc import Sequence
+from statistics import median
+
+import numpy as np
+
+from softgrip.v1 import vision_pb2 as pb
+from softgrip_vision.boxes import Floats
+
+_KEPT_VIEWS = 12
+_SHARED = 0.7  # of a view's variance: the camera's scale and the fruit's shape, which no view averages out
+_CONFIRMED_AT = 0.75  # the sum of its scores: one sure sighting, or two or three doubtful ones
+_MEMORY = 0.97  # of earlier views' votes on ripeness, at each new one
+_COLOUR_SD = 0.05  # of the ripeness score, from the light alone
+
+
+class Track:
+    """Owns one fruit's identity, its last known place, and its best measurements so far."""
+
+    def __init__(self, place: Floats, diameter: float) -> None:
+        self.id = 0  # until it is confirmed
+        self.views = self.unseen_frames = 0
+        self.place, self.diameter = place, diameter  # in the world or in the picture
+        self.drift = 0.0  # in diameters: how far off its place may have gone while it was unseen
+        self.lab = np.zeros(3)
+        self.closing: Sequence[float] = ()  # of its last grasp
+        self._evidence = self._warned = 0.0
+        self._votes: dict[pb.Maturity.ValueType, float] = {}
+        self._colour = np.zeros(3)  # weighted sums of 1, the ripeness score and its square
+        self._sizes: list[pb.Size] = []
+
+    @property
+    def credible(self) -> bool:
+        return self._evidence >= _CONFIRMED_AT
+
+    @property
+    def maturity(self) -> pb.Maturity.ValueType:
+        return max(sorted(self._votes), key=self._votes.__getitem__)  # a tie goes to the less ripe
+
+    @property
+    def maturity_score(self) -> tuple[float, float]:
+        """With its standard deviation."""
+        _, mean, square = (self._colour / self._colour[0]).tolist()
+        return mean, math.sqrt(_COLOUR_SD**2 + max(0, square - mean**2) / min(self.views, 3))
+
+    @property
+    def size(self) -> pb.Size | None:
+        if not (sizes := self._sizes):
+            return None
+        size = pb.Size()
+        size.diameter_mm, size.diameter_sd_mm = fuse([(s.diameter_mm, s.diameter_sd_mm) for s in sizes])
+        size.thickness_mm, size.thickness_sd_mm = fuse([(s.thickness_mm, s.thickness_sd_mm) for s in sizes])
+        if sizes[0].HasField("length_mm"):
+            size.length_mm = size.thickness_mm
+        return size
+
+    def add(self, fruit: pb.Fruit, evidence: float) -> None:
+        self.views, self.unseen_frames, self.drift = self.views + 1, 0, 0.0
+        self._evidence += evidence
+        weight = max(1e-3, fruit.score * fruit.visible_share**2)
+        self._votes = {maturity: _MEMORY * votes for maturity, votes in self._votes.items()}
+        self._votes[fruit.maturity] = self._votes.get(fruit.maturity, 0) + weight
+        self._warned = _MEMORY * self._warned + weight * bool(fruit.warning)
+        self._colour = _MEMORY * self._colour + weight * fruit.maturity_score ** np.arange(3)
+        self.lab += (np.array(fruit.lab) - self.lab) * max(0.3, 1 / self.views)
+        if fruit.HasField("size"):
+            size = pb.Size()
+            size.CopyFrom(fruit.size)
+            self._sizes = sorted([size, *self._sizes], key=lambda s: s.diameter_sd_mm / s.diameter_mm)
+            del self._sizes[_KEPT_VIEWS:]
+
+    def describe(self, fruit: pb.Fruit) -> None:
+        """Replace what one view says of the fruit with what all of them say."""
+        fruit.track_id, fruit.views, fruit.maturity = self.id, self.views, self.maturity
+        fruit.maturity_score, fruit.maturity_score_sd = self.maturity_score
+        if self._warned < self._colour[0] / 2:
+            fruit.warning = ""
+        elif not fruit.warning:
+            fruit.warning = "in most views its class and its colour contradict each other"
+        if fruit.HasField("size") and (size := self.size):
+            fruit.size.CopyFrom(size)
+
+
+def fuse(views: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    """One value and its standard deviation from several, of which a few may be wild."""
+    middle = median(value for value, _ in views)
+    reach = max(1.5 * median(abs(value - middle) for value, _ in views), 1e-3 * middle)
+    weights = [1 / sd**2 / (1 + ((value - middle) / (2 * reach)) ** 2) for value, sd in views]
+    total = sum(weights)
+    mean = sum(w * value for w, (value, _) in zip(weights, views, strict=True)) / total
+    stated = sum(w * sd**2 for w, (_, sd) in zip(weights, views, strict=True)) / total
+    scatter = sum(w * (value - mean) ** 2 for w, (value, _) in zip(weights, views, strict=True)) / total
+    count = total**2 / sum(w**2 for w in weights)
+    return mean, math.sqrt(_SHARED * stated + max((1 - _SHARED) * stated, scatter) / count)

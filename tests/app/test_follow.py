@@ -1,0 +1,118 @@
+import copy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from softgrip import capture_at
+from softgrip.db import open_database
+from softgrip.errors import InputError, UnavailableError
+from softgrip.grippers import load_profile
+from softgrip.outcomes import reason_name, state_name
+from softgrip.settings import load_settings
+from softgrip.v1.records_pb2 import ListPicksRequest
+from softgrip_app.embedded import embedded
+from softgrip_records.history import list_picks
+from softgrip_sim.rig import Rig
+from tests.rows import look, row_of
+from tests.support import ROOT
+
+RING = [(-19, 0, 0), (19, 0, 0), (0, 19, 0), (0, -19, 0)]
+
+
+def see(camera, row, *place_mm):
+    return camera.look(*look(row, *place_mm)[:2])
+
+
+def records():
+    engine = open_database(load_settings().database)
+    picks = list_picks(engine, ListPicksRequest()).picks
+    engine.dispose()
+    return sorted((state_name(pick.state), reason_name(pick.reason) or "") for pick in picks)
+
+
+def attempt(lease, pick):
+    lease.grip(pick)
+    return state_name(lease.release(pick).result.state)
+
+
+def test_many_frames_give_one_record_for_each_fruit_and_none_is_offered_once_picked():
+    row, picked = row_of((-35, 0, 2), (0, 25, 0), (35, -10, 2)), []
+    with embedded() as robot, robot.lease() as lease, robot.follow() as camera:
+        views = [see(camera, row, x_mm) for x_mm in (-8, -4, 0, 4)]
+        assert len({pick.pick_id for view in views for pick in view.picks}) == 2
+        assert [pick.fruit.grasp.order for pick in views[-1].picks] == [1, 2]
+        assert views[-1].picks[0].capture.frame_name == views[-1].capture.frame_name != ""
+        for _ in range(4):  # the picked berries stay in the picture
+            view = see(camera, row)
+            picked += [attempt(lease, pick) for pick in view.picks[:1]]
+    assert picked == ["picked", "picked"]
+    assert sorted(state_name(pick.result.state) for pick in view.others) == ["picked", "picked", "refused"]
+    assert records() == [("picked", ""), ("picked", ""), ("refused", "unripe")]
+
+
+def test_a_crowded_fruit_keeps_its_record_when_it_gets_room_and_its_plan_when_the_view_is_blocked():
+    row = row_of((0, 0, 2), *RING)
+    with embedded() as robot, robot.lease() as lease, robot.follow() as camera:
+        crowded = next(
+            pick for pick in see(camera, row).others if reason_name(pick.result.reason) == "crowded"
+        )
+        assert robot.get_pick(crowded.pick_id).result == crowded.result
+        neighbours = {number: row.berries.pop(number) for number in (1, 2)}
+        (pick,) = see(camera, row).picks
+        row.berries |= neighbours
+        assert not see(camera, row).picks
+        assert (pick.pick_id, attempt(lease, pick)) == (crowded.pick_id, "picked")
+    assert records() == [("picked", "")] + 4 * [("refused", "unripe")]
+
+
+def test_a_fruit_is_given_up_after_three_misses_and_a_stop_is_not_one():
+    class Empty(Rig):
+        def observe(self, order, state):
+            pass
+
+    row, attempts = row_of((0, 0, 2)), []
+    with embedded(Empty(load_profile("rg2-ft"))) as robot, robot.lease() as lease, robot.follow() as camera:
+        stop_id = robot.stop().stop_id
+        assert attempt(lease, see(camera, row).picks[0]) == "refused"
+        robot.reset(stop_id)
+        for _ in range(5):
+            view = see(camera, row)
+            attempts += [(p.fruit_id, p.misses, attempt(lease, p)) for p in view.picks]
+    assert attempts == [(attempts[0][0], misses, "missed") for misses in range(3)]
+    assert (view.others[0].given_up, view.others[0].misses) == (True, 3)
+
+
+def test_it_skips_to_the_newest_frame_and_outlives_a_bad_one():
+    frame = look(row_of((0, 0, 2))).frame
+    with embedded() as robot, robot.follow() as camera:
+        first = camera.look(frame, capture_at(0)).picks[0]
+        spoilt = copy.deepcopy(frame)
+        spoilt.image.raw.data = b"short"
+        with pytest.raises(InputError, match="5 bytes"):
+            camera.look(spoilt, capture_at(1))
+        numbers = [camera.send(frame, capture_at(2 + n / 30)) for n in range(60)]
+        last = camera.receive(after=numbers[-1] - 1)
+    assert (last.number, last.picks[0].pick_id) == (numbers[-1], first.pick_id)
+    assert last.picks[0].fruit.views < 40
+    with pytest.raises(UnavailableError, match="closed"):
+        camera.look(frame)
+
+
+def test_a_plan_in_view_is_renewed_in_place():
+    row = row_of((0, 0, 2))
+    with embedded() as robot, robot.follow(valid_s=0.1) as camera:
+        first, *_, last = (see(camera, row).picks[0] for _ in range(6))
+    assert first.pick_id == last.pick_id
+    assert last.expires_at.ToNanoseconds() > first.expires_at.ToNanoseconds()
+
+
+def test_the_example_loop_and_the_demo_pick_in_mujoco(cli):
+    ran = subprocess.run([sys.executable, ROOT / "examples" / "row.py"], capture_output=True, text=True)
+    assert (ran.returncode, ": picked" in ran.stdout) == (0, True), ran.stderr
+    result = cli.json("demo", "--row", "--clusters", 1)
+    picked = [pick["fruit_id"] for pick in result["picks"] if pick["outcome"] == "picked"]
+    assert result["in_punnet"] > 0
+    assert len(set(picked)) == len(picked) <= result["ripe"]
+    assert "data:image/webp" in Path(result["report"]).read_text()
