@@ -81,6 +81,8 @@ def describe_pick(pick: Pick) -> dict[str, Any]:
         **({"hardness_n": pick.hardness_n} if pick.HasField("hardness_n") else {}),
         **{field.name: value for field, value in pick.order.window.ListFields()},
         "models": models_of(pick),
+        **({"uncalibrated": True} if pick.uncalibrated else {}),
+        **({"cultivar": pick.cultivar} if pick.cultivar else {}),
     }
     # A soft fruit's limit replaces the planned one.
     measured = {"limit_n", "stiffness_n_mm", "peak_pull_n", "felt_diameter_mm"}

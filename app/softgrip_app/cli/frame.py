@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from softgrip.crops import DEFAULT_CROP
 from softgrip.formats.frames import load_frame
 from softgrip.settings import load_settings
 from softgrip.v1.vision_pb2 import Frame
@@ -29,7 +28,9 @@ def _scale(text: str) -> Any:
 
 def _options(
     image: Annotated[Path, typer.Argument(help="A colour photo.")],
-    crop: Crop = DEFAULT_CROP,
+    crop: Annotated[
+        str, typer.Option(help="One of `softgrip crops list`. Default: the robot's, or blueberry.")
+    ] = "",
     boxes: Annotated[Path | None, typer.Option(help="YOLO text from your own detector.")] = None,
     detector: Detector = "",
     min_score: MinScore = None,

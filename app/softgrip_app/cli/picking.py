@@ -133,6 +133,11 @@ def _present(frame: Frame, picks: list[Pick], caveat: str, report: Path | None, 
         for n, row in enumerate(rows, 1)
         if row["detail"] and row["reason"] != "unripe"
     ]
+    if any(each.uncalibrated for each in picks):
+        details.append(
+            "The hardness model is not calibrated on this cultivar, so limits allow for fruit a quarter "
+            "softer; see `softgrip hardness calibrate`."
+        )
     picked = sum(row["outcome"] == "picked" for row in rows)
     summary = f"Picked {picked} of {len(rows)} fruit. {caveat}" if rows else "No fruit was found."
     if report:

@@ -54,6 +54,7 @@ class Following:
 
     async def _look(self, request: FollowRequest, track: VisionStream, live: LivePlans) -> FollowResponse:
         check_request(plan := request.plan)
+        await self._planner.settle_crop(plan)
         robot = await self._commands.ask(plan.robot_id, Command(status=Signal()))
         seen = await track.send(
             TrackRequest(

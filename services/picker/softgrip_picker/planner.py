@@ -11,6 +11,7 @@ from softgrip.auth.access import on_behalf
 from softgrip.crops import Crop
 from softgrip.errors import InputError, require_between
 from softgrip.grippers import load_profile
+from softgrip.models.choice import Choice, CurrentChoices
 from softgrip.models.crops import CropStore
 from softgrip.outcomes import Refusal
 from softgrip.rpc.channel import calling
@@ -36,17 +37,23 @@ class Planner:
     ) -> None:
         """`ceiling_n` stands in for a robot's own in a preview."""
         self._vision, self._hardness = VisionServiceStub(vision), HardnessServiceStub(hardness)
-        self._crops, self._ceiling_n = crops, ceiling_n
+        self._crops, self._choices, self._ceiling_n = crops, CurrentChoices(crops.store), ceiling_n
 
     def open_tracking(self) -> VisionStream:
         return VisionStream(self._vision, _VISION_S)
 
     async def preview(self, request: PlanRequest, gripper: str) -> list[Pick]:
+        request.ClearField("robot_id")
         return await self.plan(
             request, GatewayStatus(gripper=load_profile(gripper), ceiling_n=self._ceiling_n)
         )
 
+    async def settle_crop(self, request: PlanRequest) -> None:
+        """A frame that names no crop gets its robot's, and one that names another is refused."""
+        request.frame.crop = (await self._choices.fetch()).crop_of(request.robot_id, request.frame.crop)
+
     async def plan(self, request: PlanRequest, robot: GatewayStatus) -> list[Pick]:
+        await self.settle_crop(request)
         check_request(request)
         asked = MeasureRequest(frame=request.frame, grasp_unripe=request.HasField("maturity_range"))
         with calling("the vision service"):
@@ -58,6 +65,7 @@ class Planner:
     ) -> list[Pick]:
         """A pick for each fruit that vision found in the request's frame."""
         crop, crop_ref = await self._crops.fetch_with_ref(request.frame.crop)
+        choice = (await self._choices.fetch()).choose(request.robot_id, crop, request.hardness_model)
         hold_s = request.hold_s if request.HasField("hold_s") else crop.hold_s
         valid_s = request.valid_s if request.HasField("valid_s") else _DEFAULT_VALID_S
         now, frame_id = datetime.now(UTC), uuid.uuid4().hex
@@ -68,6 +76,7 @@ class Planner:
                 robot_id=request.robot_id,
                 frame_id=frame_id,
                 crop=crop.name,
+                cultivar=choice.cultivar,
                 fruit=fruit,
                 policy=request.policy or POLICY_GENTLE,
                 models=filter(None, [detector]),
@@ -80,7 +89,7 @@ class Planner:
                 pick.result.CopyFrom(refusal.result())
             else:
                 wanted.append(pick)
-        limits = await self._limits(wanted, request.hardness_model or crop.hardness_model)
+        limits = await self._limits(wanted, choice)
         for pick, limit in zip(wanted, limits, strict=True):
             if isinstance(limit, Refusal):
                 pick.result.CopyFrom(limit.result())
@@ -104,9 +113,9 @@ class Planner:
             pick.models.append(crop_ref)
         return picks
 
-    async def _limits(self, picks: list[Pick], model: str | None) -> list[float | Refusal]:
+    async def _limits(self, picks: list[Pick], choice: Choice) -> list[float | Refusal]:
         """Each fruit's own limit. Notes the hardness and its model on the picks."""
-        if not model or not picks:
+        if not choice.model or not picks:
             return [math.inf] * len(picks)
         specimens = [
             Specimen(
@@ -117,12 +126,14 @@ class Planner:
             )
             for size in (pick.fruit.size for pick in picks)
         ]
+        asked = PredictRequest(model=choice.model, specimens=specimens, other_cultivar=choice.stand_in)
         with calling("the hardness service"):
             answer: PredictResponse = await self._hardness.Predict(
-                PredictRequest(model=model, specimens=specimens), timeout=_HARDNESS_S, metadata=on_behalf()
+                asked, timeout=_HARDNESS_S, metadata=on_behalf()
             )
         for pick, prediction in zip(picks, answer.predictions, strict=True):
             pick.models.append(answer.model)
+            pick.uncalibrated = answer.uncalibrated
             if prediction.HasField("hardness_n"):
                 pick.hardness_n = prediction.hardness_n
         return [Refusal(p.reason, p.detail) if p.reason else p.limit_n for p in answer.predictions]

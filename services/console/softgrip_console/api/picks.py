@@ -130,7 +130,25 @@ class Alarm(View):
     detail: str
 
 
+class Grasp(View):
+    """Vectors are x, y, z in the camera's optical frame."""
+
+    centre_mm: list[float]
+    approach: list[float]
+    closing: list[float]
+    pull: list[float]
+    opening_mm: float
+    clearance_mm: float
+    order: int
+    frees: int
+
+
 class Record(Listed):
+    grasp: Grasp | None
+    views: int
+    """How many frames of a stream had shown it."""
+    misses: int
+    """Earlier attempts at this fruit that failed."""
     alarms: list[Alarm]
     maturity: str | None
     """The detector's class."""
@@ -188,6 +206,9 @@ async def get_pick(backends: BackendsDep, pick_id: Name) -> Record:
         maturity=fields(pick.fruit)["maturity"],
         maturity_score=pick.fruit.maturity_score,
         uncalibrated=pick.uncalibrated,
+        grasp=Grasp.of(pick.fruit.grasp) if pick.fruit.HasField("grasp") else None,
+        views=pick.fruit.views,
+        misses=pick.misses,
         hold_min_n=pick.order.window.hold_min_n or None,
         why=explain(pick),
         models=models_of(pick),

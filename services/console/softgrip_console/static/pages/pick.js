@@ -50,12 +50,23 @@ function draw(pick, { url, error }, changed) {
       h(
         "div.stack",
         card(pick.target_n ? "Why this force" : "How far the plan came", pick.why.length ? steps(pick.why) : h("p.soft", "It was refused before it was sized.")),
+        pick.grasp && card("The grasp", graspFacts(pick)),
         pick.hold && card("The grip", forces(pick)),
         pick.alarms.length > 0 && card("Alarms", pick.alarms.map((alarm) => h("p", `At ${fixed(alarm.time_s)} s: ${alarm.detail}.`))),
         inspection(pick, changed),
       ),
     ),
     h("p.soft", pick.models.length > 0 && ["Models: ", h("code", pick.models.join(", "))]),
+  ];
+}
+
+function graspFacts({ grasp, views, misses }) {
+  const vector = (name, digits = 2) => `(${grasp[name].map((each) => fixed(each, digits)).join(",\u00a0")})`;
+  const clearance = `${grasp.clearance_mm >= 5 ? "≥ " : ""}${fixed(grasp.clearance_mm, 1)} mm`;
+  return [
+    figures("facts", ["Opening", `${fixed(grasp.opening_mm, 1)} mm`], ["Clearance", clearance], ["Turn", grasp.order], ["Fruit it frees", grasp.frees]),
+    h("p.soft", `The picture shows the open fingers in orange. In the camera's frame: centre ${vector("centre_mm", 0)} mm, approach ${vector("approach")}, closing ${vector("closing")}, pull ${vector("pull")}.`),
+    views > 1 && h("p.soft", `Planned from ${views} views${misses ? `; attempt ${misses + 1} at this fruit` : ""}.`),
   ];
 }
 
