@@ -35,7 +35,7 @@ def describe(fruit: Fruit, drawn: Mapping[str, float], rng: random.Random, *, le
       <option timestep="{STEP_S}" integrator="discrete" cone="elliptic" impratio="10" tolerance="1e-14"/>
       <size memory="1M"/>
       <visual>
-        <headlight ambient=".5 .5 .5" diffuse=".55 .55 .55" specular=".1 .1 .1"/>
+        <headlight ambient=".5 .5 .5" diffuse=".55 .55 .55" specular="0 0 0"/>
         <global offwidth="1280" offheight="960"/>
       </visual>
       <statistic extent="0.1"/>

@@ -18,8 +18,8 @@ class Fit(NamedTuple):
 
     @property
     def credited_n_mm(self) -> float:
-        """Most fruit is sound, so a low figure is more often noise than softness."""
-        return self.stiffness_n_mm + min(self.error_n_mm, 0.2 * self.stiffness_n_mm)
+        """Most fruit is sound, so a low figure is more often noise, or relaxation, than softness."""
+        return min(max(self.stiffness_n_mm + self.error_n_mm, 1.1 * self.stiffness_n_mm), 1.2 * self.stiffness_n_mm)
 
 
 class Contact:

@@ -18,7 +18,11 @@ class PushingGrasp(Grasp):
         super().__init__(order, profile, result)
         self.force_source = pb.FORCE_SOURCE_ESTIMATED if profile.set_in_percent else pb.FORCE_SOURCE_COMMANDED
         self.fingers.setting_n = order.window.setting_n
-        self._deepest_mm = order.diameter_mm - order.max_squeeze_mm
+
+    @property
+    def _deepest_mm(self) -> float:
+        give_mm = self.profile.pads_mm_n * self.fingers.setting_n * (1 + self.profile.tolerance)
+        return max(0.0, self.order.diameter_mm - self.order.max_squeeze_mm - give_mm)
 
     def force_n(self, reading: Reading) -> float:
         return self.fingers.setting_n if reading.stalled else 0.0
