@@ -19,7 +19,9 @@ class Fit(NamedTuple):
     @property
     def credited_n_mm(self) -> float:
         """Most fruit is sound, so a low figure is more often noise, or relaxation, than softness."""
-        return min(max(self.stiffness_n_mm + self.error_n_mm, 1.1 * self.stiffness_n_mm), 1.2 * self.stiffness_n_mm)
+        return min(
+            max(self.stiffness_n_mm + self.error_n_mm, 1.1 * self.stiffness_n_mm), 1.2 * self.stiffness_n_mm
+        )
 
 
 class Contact:

@@ -100,13 +100,13 @@ async def measure_pads(gripper: Gripper, gauge_mm: float) -> Pads:
         if not (met := await go(0)).stalled:
             raise InputError("the fingers closed on nothing; put the gauge between them")
         if profile.has_force_sensor:
-            await go(met.width_mm + _MAX_GIVE_MM)
+            await _open(gripper, met.width_mm + _MAX_GIVE_MM)
             points = await _sensed_points(gripper, met.width_mm)
         else:
             harder_n = min(profile.max_n, 2 * profile.floor_n)
             points = [(profile.floor_n, met.width_mm), (harder_n, (await go(0, harder_n)).width_mm)]
     finally:
-        await go(profile.stroke_mm)
+        await _open(gripper, profile.stroke_mm)
     forces_n, widths_mm = zip(*points, strict=True)
     slope = statistics.linear_regression(forces_n, widths_mm).slope if len(set(forces_n)) > 1 else 0.0
     give_mm_n = max(0.0, -slope)
@@ -136,6 +136,17 @@ async def _sensed_points(gripper: Gripper, met_mm: float) -> list[tuple[float, f
     if not points:
         raise GripperError("the fingers met the gauge, but their sensor felt nothing")
     return points
+
+
+async def _open(gripper: Gripper, width_mm: float) -> None:
+    """A gripper drops a move that finds it busy, and a tare on the gauge would spoil every figure."""
+    from_mm, profile = (await _settled(gripper)).width_mm, gripper.profile
+    width_mm = min(width_mm, profile.stroke_mm)
+    for _ in range(_REPEATS):
+        await gripper.move(Move(width_mm, profile.floor_n))
+        if (await _settled(gripper)).width_mm > min(width_mm - 1, from_mm + _MAX_GIVE_MM):
+            return
+    raise GripperError("the fingers did not open")
 
 
 async def _send(driver: Gripper, unit: SettingUnit, setting: float, width_mm: float) -> None:
