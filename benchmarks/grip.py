@@ -1,4 +1,4 @@
-"""Simulated picks on an RG2-FT: the product's controller against tuned rivals.
+"""How a relaxing fruit is best held, on the quick rig: the forecast against tuned rivals.
 
 Rivals are tuned on other seeds than they are scored on. Intervals are 95 %.
 """
@@ -6,12 +6,10 @@ Rivals are tuned on other seeds than they are scored on. Intervals are 95 %.
 import functools
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import common
 
 import numpy as np
-from matplotlib.figure import Figure
 from scipy.stats import binomtest
 
 from orchard import CROPS, PROFILE, Outcome, Rule, pick
@@ -98,38 +96,8 @@ def ratios(scenarios):
     }
 
 
-def plot(path, crops):
-    keys = {
-        "ruptures_percent": "ruptures, %",
-        "drops_percent": "drops, %",
-        "refusals_percent": "refusals, %",
-        "sags_percent": "sags, %",
-        "peak_n": "peak force, N",
-        "depth_mm": "squeeze, mm",
-        "commands": "motor commands",
-    }
-    figure = Figure(figsize=(14, 7), layout="constrained")
-    for panels, (crop, scenarios) in zip(
-        figure.subplots(2, len(keys), sharey="row"), crops.items(), strict=True
-    ):
-        rows = {
-            f"{name} ({each.replace('_', ' ')})": s
-            for each, rules in scenarios.items()
-            for name, s in rules.items()
-        }
-        colours = ["#e08a1e" if name.startswith("gentle") else "#8891ad" for name in rows]
-        for axes, (key, label) in zip(panels, keys.items(), strict=True):
-            value, low, high = np.transpose([row[key] for row in rows.values()])
-            axes.barh(list(rows), value, xerr=[value - low, high - value], color=colours)
-            axes.set_xlabel(label)
-            axes.spines[["top", "right"]].set_visible(False)
-        panels[0].invert_yaxis()
-        panels[0].set_title(f"Simulated {crop}", loc="left", fontweight="bold")
-    figure.savefig(path, dpi=90)
-
-
 def measure(options):
-    count = options.picks or (100 if options.quick else 20_000)
+    count = options.picks or (100 if options.quick else 1000)
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
         crops = {
             crop: {
@@ -138,12 +106,10 @@ def measure(options):
                 }
                 for scenario, rules in rules_for(pool, crop, min(count, 3000)).items()
             }
-            for crop in CROPS
+            for crop in ([options.crop] if options.crop else CROPS)
         }
-    if options.plot:
-        plot(options.plot, crops)
     return {"picks": count, **crops, "ratios": {crop: ratios(scenarios) for crop, scenarios in crops.items()}}
 
 
 if __name__ == "__main__":
-    common.run(measure, picks={"type": int}, plot={"type": Path, "help": "save a chart as PNG"})
+    common.run(measure, picks={"type": int}, crop={"choices": list(CROPS), "help": "only this one"})
