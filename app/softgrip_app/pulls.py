@@ -45,7 +45,11 @@ def judge_pulls(paths: Sequence[Path], layout: Layout) -> dict[str, Any]:
 def read_trace(path: Path, layout: Layout) -> tuple[Floats, Floats]:
     """Times, and a row of one to three forces for each."""
     table = Table.read(path, [TIME], optional=[*_AXES, FORCE], columns=layout.columns, sheet=layout.sheet)
-    named = [] if table.matcher.chosen(FORCE) else [axis for axis in _AXES if table.filled(axis)]
+    named = (
+        []
+        if table.matcher.chosen(FORCE)
+        else [axis for axis in _AXES if table.matcher.named(table.header, axis)]
+    )
     found = [(each, table.position(each)) for each in (TIME, *(named or [FORCE]))]
     readings = table.readings_at([(str(each), position) for each, position in found])
     refuse_lines(f"{path} has bad rows:", sorted((readings.missing | readings.bad).items()))
