@@ -86,10 +86,10 @@ def percent(flags):
 
 
 def broken(scores):
-    """With so few picks, one wrong outcome in fifty is the least that can be told."""
+    """Among so few picks, one wrong outcome may be chance."""
     return (
         scores["over_limit"] > 0
-        or scores["wrong_outcomes"] > 0.02 * scores["picks"]
+        or scores["wrong_outcomes"] > 1
         or scores["sound_picked_percent"] < 90
     )
 
@@ -101,7 +101,7 @@ def alone(pool, name, count):
     found = {"moderate": run(getattr(MODERATE, name))}
     for value in HARSHER[name]:
         found[str(value)] = scores = run((value, value))
-        wrong = scores["wrong_outcomes"] > 0.02 * count
+        wrong = scores["wrong_outcomes"] > 1
         # An arm that does not pull far enough picks nothing; what counts is that the record says so.
         if wrong if name in ("retreat_mm", "return_mm_s") else broken(scores):
             return found | {"breaks_at": value}
@@ -141,7 +141,7 @@ def measure(options):
         from physics_animation import film
 
         return film(options.animation)
-    count, few = options.picks or (100 if options.quick else 2000), 3 * ROW
+    count, few = options.picks or (100 if options.quick else 2000), 2 * ROW
     with ProcessPoolExecutor(options.workers, mp_context=multiprocessing.get_context("spawn")) as pool:
         picks = simulate(pool, Setup(), count)
         held = [pick for pick in picks if pick.truth == "picked"]

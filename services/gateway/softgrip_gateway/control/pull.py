@@ -18,8 +18,8 @@ SUDDEN_S = 0.025  # to fall from _HIGH to _LOW
 LEAST_N = 0.2
 PULLED_AGAIN = 0.9  # of a fall's peak: what gave way then was a leaf or a twig
 _HIGH, _LOW = 0.8, 0.4  # of the peak
-_GONE = 0.3  # of the peak, at the very next sample
-_FASTER = 0.6  # than the rise
+_BRIEF = 0.3  # of the time that the pull took to rise from _LOW to _HIGH
+_DWELL_S = 0.08
 _SMOOTH_S = 0.03
 _CONFIRM_S = 0.1  # the branch and the arm ring, so a fall must last
 _MEMORY_S = 3.0
@@ -102,11 +102,13 @@ class Pull:
         fall_s = _crossing_s(steps[-1], low_n) - _crossing_s(steps[top], high_n)
         if fall_s > max(self._sudden_s, *(after[0] - before[0] for before, after in steps[top:])):
             return False
-        # An arm that turns back lets the pull down about as fast as it built it up.
+        # A stem breaks while the pull still grows. An arm that turns back dwells at the top, and lets
+        # the pull down about as fast as it built it up.
         low, high = (next((s for s in steps[:top] if s[0][1] < n <= s[1][1]), None) for n in (low_n, high_n))
-        if not (low and high) or samples[-1][1] < _GONE * self.peak_n < high_n <= samples[-2][1]:
+        if not (low and high):
             return True
-        return fall_s < _FASTER * (_crossing_s(high, high_n) - _crossing_s(low, low_n))
+        brief_s = _BRIEF * (_crossing_s(high, high_n) - _crossing_s(low, low_n))
+        return fall_s < brief_s or steps[top][0][0] - _crossing_s(high, high_n) < brief_s + _DWELL_S
 
     def _along_n(self, force_n: Vector) -> float:
         return sum(f * d for f, d in zip(force_n, self._direction, strict=True))
