@@ -87,11 +87,7 @@ def percent(flags):
 
 def broken(scores):
     """Among so few picks, one wrong outcome may be chance."""
-    return (
-        scores["over_limit"] > 0
-        or scores["wrong_outcomes"] > 1
-        or scores["sound_picked_percent"] < 90
-    )
+    return scores["over_limit"] > 0 or scores["wrong_outcomes"] > 1 or scores["sound_picked_percent"] < 90
 
 
 def alone(pool, name, count):

@@ -7,6 +7,7 @@ import pytest
 
 from softgrip.grippers import load_profile
 from softgrip.v1 import command_pb2 as pb
+from softgrip_app.wiring import open_gripper
 from softgrip_sim.fruit import grow
 from softgrip_sim.physics.conditions import IDEAL
 from softgrip_sim.physics.rig import PhysicsRig
@@ -178,3 +179,22 @@ def test_an_impossible_wrist_reading_is_refused(bench, force_n):
     bench.grip()
     forces = pb.WristForces(samples=[pb.WristForce(force_n=force_n)])
     assert outcome(bench.send(pick_id="p", stamp=bench.stamp(), wrist=forces)) == "malformed"
+
+
+@pytest.mark.parametrize(("crop", "detached"), [("blueberry", True), ("tomato", False)])
+def test_the_mujoco_gripper_brings_its_own_fruit_and_a_cut_stem_is_no_pull(make, home, crop, detached):
+    bench = make(rig=open_gripper("mujoco:rg2-ft", home))
+    assert outcome(bench.grip(crop=crop)) == "holding"
+    bench.wait(2)
+    reply = bench.release()
+    assert (outcome(reply), reply.result.HasField("detached")) == ("picked", detached)
+
+
+def test_fingers_left_at_a_small_fruits_width_miss_a_large_one_unless_prepared(make, home):
+    bench = make(rig=open_gripper("mujoco:rg2-ft", home))
+    for pick_id, prepares, expected in [("a", False, "missed no_contact"), ("b", True, "holding")]:
+        bench.grip(f"berry-{pick_id}")
+        bench.release(f"berry-{pick_id}")
+        if prepares:
+            bench.send(stamp=bench.stamp(), prepare=order("tomato"))
+        assert outcome(bench.grip(pick_id, crop="tomato")) == expected

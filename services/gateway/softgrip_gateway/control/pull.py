@@ -99,7 +99,8 @@ class Pull:
         top = max((n for n, step in enumerate(steps) if step[0][1] >= high_n), default=None)
         if top is None:
             return False
-        fall_s = _crossing_s(steps[-1], low_n) - _crossing_s(steps[top], high_n)
+        bottom = next((step for step in steps[top:] if step[1][1] < low_n), steps[-1])
+        fall_s = _crossing_s(bottom, low_n) - _crossing_s(steps[top], high_n)
         if fall_s > max(self._sudden_s, *(after[0] - before[0] for before, after in steps[top:])):
             return False
         # A stem breaks while the pull still grows. An arm that turns back dwells at the top, and lets
