@@ -126,7 +126,7 @@ def test_drift_is_put_down_to_the_fruit_or_to_one_robot_until_it_is_acknowledged
 ):
     rng, start, picks = np.random.default_rng(0), datetime.now(UTC) - timedelta(hours=1), []
     for robot_id, gain in zip("abc", (1, 0.8, 1.1), strict=True):
-        for n in range(500):
+        for n in range(520):
             stiffness, scale = changes.get(robot_id, (1, 1)) if n >= 340 else (1, 1)
             picks.append(pick := a_pick(robot_id, at=start + timedelta(seconds=5 * n)))
             size_mm = pick.result.felt_diameter_mm = rng.uniform(14, 22)

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-RECENT = 160  # picks
+RECENT = 180  # picks
 LEAST_REFERENCE, REFERENCE = 300, 2000
 _LEAST_RECENT = 60
 _BATCH = 40  # fruit of one bush are alike, so the noise is taken from the means of runs of picks
 _OUTLIER_SD = 3.0
 # A shift counts once it is beyond both what a day's weather does, and this many standard errors.
-_STIFFNESS_SHIFT, _SIZE_SHIFT = 0.095, 0.04
+_FRUIT_SHIFT, _SENSOR_SHIFT, _SIZE_SHIFT = 0.105, 0.125, 0.04
 _FRUIT_Z, _ROBOT_Z = 3.5, 4.5
 
 
@@ -78,21 +78,21 @@ def stiffness_drift(robots: Mapping[str, Series]) -> list[Drift]:
     since_s = np.sort(np.concatenate([each.time_s for each in robots.values()]))[-RECENT:][0]
     latest = {name: _shift(each, since_s) for name, each in robots.items()}
     fruit = _pooled(list(latest.values()))
-    if fruit.size < 0 and fruit.exceeds(_STIFFNESS_SHIFT, _FRUIT_Z):
+    if fruit.size < 0 and fruit.exceeds(_FRUIT_SHIFT, _FRUIT_Z):
         most = min(latest, key=lambda name: latest[name].size * latest[name].picks)
         others = _pooled([shift for name, shift in latest.items() if name != most])
-        if not others.picks or others.size < -_STIFFNESS_SHIFT * 2 / 3:
+        if not others.picks or others.size < -_FRUIT_SHIFT * 2 / 3:
             return [Drift("softer", "", math.expm1(fruit.size), fruit.picks)]
     found = []
     for name, series in robots.items():
-        if (own := _shift(series)).exceeds(_STIFFNESS_SHIFT, _ROBOT_Z):
+        if (own := _shift(series)).exceeds(_SENSOR_SHIFT, _ROBOT_Z):
             span = series.time_s.min(), series.time_s.max()
             others = _pooled([_shift(each, *span) for other, each in robots.items() if other != name])
             apart = Shift(own.size - others.size, own.variance + others.variance, own.picks)
             # A sensor that reads too stiff hides soft fruit, so that counts even with nobody to compare.
             alone = not others.picks and own.size > 0
             if alone or (
-                others.picks and apart.size * own.size > 0 and apart.exceeds(_STIFFNESS_SHIFT, _ROBOT_Z)
+                others.picks and apart.size * own.size > 0 and apart.exceeds(_SENSOR_SHIFT, _ROBOT_Z)
             ):
                 found.append(Drift("sensor", name, math.expm1(own.size), own.picks))
     return found
