@@ -64,6 +64,8 @@ def test_a_shipped_model_is_the_first_version_of_its_name(store):
     assert store.is_active(shipped)
     store.activate(mine)
     assert store.roll_back("hardness", "blueberry") == shipped
+    with pytest.raises(InputError, match="no earlier version"):  # though an older one is shipped too
+        store.roll_back("relaxation", "general")
 
 
 @pytest.mark.parametrize("file", ["w", "manifest.json", None])

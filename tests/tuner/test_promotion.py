@@ -109,3 +109,8 @@ def test_a_job_cancelled_at_its_last_moment_puts_nothing_to_use(home, tmp_path, 
         runner.drain(job_id, lab_table(tmp_path / "lab.csv"))
         assert runner.ledger.get(job_id).state == pb.JOB_STATE_CANCELLED
     assert not ModelStore(home / "models").in_use.read("hardness", name)
+
+
+def test_a_first_version_may_be_firmer_but_not_in_another_unit(cli):
+    assert calibrate(cli, "firm", level=2)["active"]
+    assert "check the table's unit" in calibrate(cli, "grams", level=102)["note"]

@@ -8,6 +8,8 @@ import numpy as np
 from safetensors.numpy import load, save
 from scipy import stats
 
+from softgrip.models.assignments import read_assignments
+from softgrip.models.crops import CropStore
 from softgrip.models.learning import Task, TestedFruit
 from softgrip.models.store import Model
 from softgrip_hardness.chimp import Floats
@@ -18,6 +20,7 @@ from softgrip_hardness.validation import Dataset
 _FILE = "evidence.safetensors"
 _CHANCE = 0.05  # under this, so many failed limits are not bad luck
 _MOST_LOST = 0.15  # of the fruit that the version in use answers for
+_MOST_FIRMER = 6.0  # no cultivar is so many times as hard as another of its crop
 _DRAWN = 2000
 
 
@@ -36,6 +39,8 @@ def concerns(task: Task, candidate: Model, active: Model | None) -> list[str]:
     """Each needs an override. Limits that are no higher, over no smaller a range, raise none."""
     new, old = HardnessModel.from_store(candidate), HardnessModel.from_store(active) if active else None
     found = _against_own_evidence(new, old, _evidence_of(active, old)) if active and old else []
+    if not active:
+        found += _against_relatives(task, candidate, new)
     if set(new.features) <= set(SIZES) and (tested := task.tested(candidate.name)):
         found += _against_inspections(new, old, tested)
     return found
@@ -50,6 +55,21 @@ def _against_own_evidence(new: HardnessModel, old: HardnessModel, evidence: Evid
     if (lost := np.sum((old_n > 0) & (new_n == 0)) / max(1, np.sum(old_n > 0))) > _MOST_LOST:
         found.append(f"its range is narrower: it gives no limit for {100 * lost:.0f} % of {whose}")
     return found
+
+
+def _against_relatives(task: Task, candidate: Model, new: HardnessModel) -> list[str]:
+    """A first version may be of a firmer cultivar than its base or its crop's model, but only so much."""
+    crops = CropStore(task.store, task.home).readable()
+    waiting = [crop for crop, _ in read_assignments(task.store).cultivars_of(candidate.name) if crop in crops]
+    for name in filter(None, [task.spec.base, *(crops[crop].hardness_model for crop in waiting)]):
+        stored = task.store.load("hardness", name)
+        evidence = _evidence_of(stored, HardnessModel.from_store(stored))
+        if set(new.features) <= evidence.columns.keys():
+            predicted_n = np.array([each.hardness_n for each in new.predict(evidence.columns)])
+            ratios = (predicted_n / evidence.force_n)[predicted_n > 0]
+            if len(ratios) and (ratio := np.median(ratios)) > _MOST_FIRMER:
+                return [f"its forces are {ratio:.0f} times those of {stored.ref}; check the table's unit"]
+    return []
 
 
 def _against_inspections(

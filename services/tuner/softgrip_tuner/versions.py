@@ -27,6 +27,7 @@ class VersionList:
             stored_at = self._store.stored_at(kind)
             for name, versions in sorted(self._store.versions(kind).items()):
                 *_, previous, active = "", "", *self._store.history(kind, name)
+                previous = previous if self._store.in_use.read(kind, name) else ""  # no promotion to undo
                 model = pb.ModelVersions(
                     kind=kind, name=name, versions=versions, active_version=active, previous_version=previous
                 )

@@ -166,7 +166,7 @@ class ModelStore:
 
         def drop(own: list[str]) -> list[str]:
             self._require_present(kind, name, own, version)
-            if len(history := [*self._shipped.read(kind, name), *own]) < 2:
+            if not own or len(history := [*self._shipped.read(kind, name), *own]) < 2:
                 raise InputError(f"{kind}/{name} has had no earlier version in use")
             earlier.append(self.load(kind, f"{name}@{history[-2]}"))
             return own[:-1]
