@@ -45,9 +45,11 @@ def test_a_hung_server_shows_within_two_seconds(served, page):
     served.daemon.process.send_signal(signal.SIGSTOP)
     try:
         press(page, "Stop robot-1")
+        place = (button := page.get_by_role("button", name="Stop robot-1")).bounding_box()["y"]
         page.clock.run_for(2000)
         shows(page, "NOT CONFIRMED: robot-1", "Not live")
         expect(page.locator(".tiles")).to_have_css("filter", "grayscale(1)")
+        assert button.bounding_box()["y"] == place
         fits_a_phone(page)
         page.clock.resume()
     finally:
