@@ -1,4 +1,4 @@
-"""Sizes against box times depth, on rendered berries and real apples; colour against references."""
+"""Sizes against box times depth, on rendered fruit and real apples; colour against references."""
 
 import csv
 
@@ -7,6 +7,7 @@ import common
 import cv2
 import numpy as np
 
+from softgrip.crops import shipped_crop
 from softgrip.formats.frames import MATURITIES
 from softgrip.models.store import ModelStore
 from softgrip.v1 import vision_pb2 as pb
@@ -69,6 +70,37 @@ def berries(pipeline, count):
         "sized": len(diameters),
         "diameter": errors(diameters),
         "thickness": errors(thicknesses),
+    }
+
+
+def strawberries(pipeline, count):
+    """Ripe ones, with their true boxes, in the frame and over half visible."""
+    rng, crop, size_px = np.random.default_rng(12), shipped_crop("strawberry"), np.array([640, 480])
+    widths, lengths, turns_deg, misses_mm = [], [], [], []
+    for _ in range(count):
+        scene = random_scene(rng, crop=crop)
+        frame, shown = frame_of(scene, rng), np.flatnonzero(scene.visible_share > 0.3)
+        frame.crop, depth_mm = crop.name, depth_of(frame.depth, Picture(scene.rgb))
+        frame.boxes.SetInParent()
+        for i in shown:
+            low, high = (scene.boxes_px[i].reshape(2, 2) / size_px).clip(0, 1)
+            (x, y), (w, h), maturity = (low + high) / 2, (high - low).clip(0.01), scene.berries[i].maturity
+            frame.boxes.boxes.add(maturity=MATURITIES[maturity], centre_x=x, centre_y=y, width=w, height=h)
+        for i, fruit in zip(shown, pipeline.measure(frame).fruits, strict=True):
+            berry, box_px, size = scene.berries[i], scene.boxes_px[i], fruit.size
+            inside = (box_px > 0).all() and (box_px[2:] < size_px).all()
+            if berry.maturity == 2 and inside and scene.visible_share[i] > 0.5 and fruit.HasField("size"):
+                long_mm, short_mm = box_times_depth(box_px, depth_mm, 600)
+                widths.append((berry.diameter_mm, short_mm, size.diameter_mm, size.diameter_sd_mm))
+                lengths.append((berry.thickness_mm, long_mm, size.length_mm, size.thickness_sd_mm))
+                turns_deg.append(np.degrees(np.arccos(np.clip(berry.axis @ fruit.axis, -1, 1))))
+                misses_mm.append(np.linalg.norm(berry.widest_mm - fruit.centre_mm))
+    return {
+        "sized": len(widths),
+        "width": errors(widths),
+        "length": errors(lengths),
+        "axis_error_deg_median_and_90th": np.percentile(turns_deg, [50, 90]),
+        "grip_point_error_mm": np.mean(misses_mm),
     }
 
 
@@ -136,6 +168,7 @@ def differences():
 def measure(options):
     pipeline = VisionPipeline(ModelStore(options.home))
     result = {"simulated_berries": berries(pipeline, 15 if options.quick else 150)}
+    result["simulated_strawberries"] = strawberries(pipeline, 10 if options.quick else 100)
     if not common.REFERENCE:
         return result | {"real": common.SKIPPED}
     return result | {

@@ -1,66 +1,121 @@
-"""From a 640 px frame's bytes to a force plan, against decoding plus the bare ONNX call."""
+"""Detectors: the ripe fruit that they find, their CPU time against a bare ResNet-18, and their memory."""
 
 import io
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import common
 
 import numpy as np
-import psutil
 from PIL import Image
 
 from softgrip import Client
+from softgrip.crops import shipped_crop
 from softgrip.models.store import ModelStore
 from softgrip.v1 import vision_pb2 as pb
 from softgrip_sim.scene import random_scene
-from softgrip_vision.detector import Detector
+from softgrip_vision.detector import FLOAT_FILE, Detector
+from softgrip_vision.pipeline import VisionPipeline
+from softgrip_vision.training.dataset import load_splits
+from softgrip_vision.training.evaluate import picking_scores
 from tests.support import Daemon
 
+# The folder, its crop, its splits that no detector was trained on, and its own class names.
+SETS = [
+    ("blueberry-closeup", "blueberry", ["val"], {}),
+    ("blueberry-dcm-tiles", "blueberry", ["train", "val"], {}),
+    ("strawberry-luke", "strawberry", ["val"], {}),
+    (
+        "strawberry-row-sequence",
+        "strawberry",
+        ["train", "val"],
+        {"fruit_ripe": "ripe", "fruit_unripe": "unripe"},
+    ),
+    ("tomato-plant-factory", "tomato", ["val"], {}),
+]
 
-def jpeg(rgb):
+
+def frame_of(rgb, mm_per_px=0.23):
     Image.fromarray(rgb).save(data := io.BytesIO(), "JPEG", quality=90)
-    return data.getvalue()
+    return pb.Frame(image=pb.Image(encoded=data.getvalue()), mm_per_px=mm_per_px)
+
+
+def found(store, sets):
+    results = {}
+    for folder, name, splits, classes in sets:
+        crop, detector = shipped_crop(name), Detector.of(store.load("vision", name).files)
+        loaded = load_splits(common.REFERENCE / "images" / folder, crop.classes, classes)
+        photos = [photo for split in splits for photo in loaded[split]]
+        calls = [detector.detect(photo.pixels()) for photo in photos]
+        results[folder] = picking_scores([photo.truth for photo in photos], calls, crop.scored_from_px)
+    return results
+
+
+def cpu_times(store, scenes):
+    """The baseline is the tomato detector's network: three stages of ResNet-18, in float32 at 416 px."""
+    files, pipeline = store.load("vision", "blueberry").files, VisionPipeline(store)
+    served, in_float = Detector.of(files), Detector(files[FLOAT_FILE])
+    resnet = Detector(store.load("vision", "tomato").files[FLOAT_FILE])
+    assert resnet.decoding.window_px == 416
+    blank, times_s = np.zeros((1, 3, 416, 416), np.float32), []
+    for scene in scenes:  # in turns, so that all see the same machine
+        frame = frame_of(scene.rgb)
+        work = {
+            "bare_resnet_ms": lambda: resnet.session.run(None, {"rgb": blank}),
+            "detect_ms": lambda rgb=scene.rgb: served.detect(rgb),
+            "detect_in_float32_ms": lambda rgb=scene.rgb: in_float.detect(rgb),
+            "jpeg_to_sizes_ms": lambda frame=frame: pipeline.measure(frame),
+        }
+        times_s.append([common.cpu_s(each) for each in work.values()])
+    result = dict(zip(work, 1000 * np.median(times_s, axis=0), strict=True))
+    return result | {
+        "detect_vs_bare_resnet": result["detect_ms"] / result["bare_resnet_ms"],
+        "jpeg_to_sizes_vs_bare_resnet": result["jpeg_to_sizes_ms"] / result["bare_resnet_ms"],
+        "detections_per_cpu_second": 1000 / result["detect_ms"],
+    }
+
+
+def over_grpc(options, scenes):
+    daemon = Daemon(options.home / "log", "serve", "--port", 0)
+
+    def plan_s(frame):
+        started_s = time.perf_counter()
+        robot.plan(frame)
+        return time.perf_counter() - started_s
+
+    def peak_mb():
+        status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 1000
+
+    def enlarged(*size_px):
+        return frame_of(np.asarray(Image.fromarray(scenes[0].rgb).resize(size_px)), 147 / size_px[0])
+
+    try:
+        with Client("robot-1", daemon.wait().address) as robot, ThreadPoolExecutor(2) as pool:
+            plan_ms = 1000 * np.median([plan_s(frame_of(scene.rgb)) for scene in scenes])
+            result = {
+                "plan_ms": plan_ms,
+                "peak_mb": peak_mb(),
+                "12_megapixels_s": plan_s(enlarged(4000, 3000)),
+            }
+            if not options.quick:
+                result["two_of_50_megapixels_s"] = max(pool.map(plan_s, [enlarged(8160, 6120)] * 2))
+                result["two_of_50_megapixels_peak_mb"] = peak_mb()
+            return result
+    finally:
+        daemon.kill()
 
 
 def measure(options):
-    rng = np.random.default_rng(0)
-    scenes = [random_scene(rng, clusters=4, size_px=(640, 640)) for _ in range(15 if options.quick else 60)]
-    frames = [pb.Frame(image=pb.Image(encoded=jpeg(scene.rgb)), mm_per_px=0.23) for scene in scenes]
-    session = Detector(ModelStore(options.home).load("vision", "blueberry").files["detector.onnx"]).session
-    blank = np.zeros((1, 3, *[416] * 2), np.float32)
-
-    def bare(frame):
-        np.asarray(Image.open(io.BytesIO(frame.image.encoded)))
-        session.run(None, {"rgb": blank})
-
-    daemon = Daemon(options.home / "log", "serve", "--port", 0)
-    try:
-        with Client("robot-1", daemon.wait().address) as robot:
-            process, times_s, fruit = psutil.Process(daemon.process.pid), [], 0
-            robot.plan(frames[0])
-            for frame in frames:  # in turns, so that both see the same machine
-                started_s = time.perf_counter()
-                bare(frame)
-                between_s = time.perf_counter()
-                fruit += len(robot.plan(frame))
-                times_s.append((between_s - started_s, time.perf_counter() - between_s))
-            memory_mb = {"640_px": process.memory_info().rss / 1e6}
-            large = np.asarray(Image.fromarray(scenes[0].rgb).resize((4000, 3000)))
-            started_s = time.perf_counter()
-            robot.plan(pb.Frame(image=pb.Image(encoded=jpeg(large)), mm_per_px=0.04))
-            large_s = time.perf_counter() - started_s
-            memory_mb["12_megapixels"] = process.memory_info().rss / 1e6
-    finally:
-        daemon.kill()
-    bare_ms, plan_ms = 1000 * np.median(times_s, axis=0)
+    rng, store = np.random.default_rng(0), ModelStore(options.home)
+    scenes = [random_scene(rng, clusters=4, size_px=(640, 640)) for _ in range(10 if options.quick else 30)]
     return {
-        "fruit_per_frame": fruit / len(frames),
-        "decode_and_onnx_ms": bare_ms,
-        "plan_over_grpc_ms": plan_ms,
-        "plan_vs_bare": plan_ms / bare_ms,
-        "frames_per_second": 1000 / plan_ms,
-        "12_megapixels_s": large_s,
-        "memory_mb_with_all_services": memory_mb,
+        "cpu_time_at_640_px": cpu_times(store, scenes),
+        "all_services_over_grpc": over_grpc(options, scenes),
+        "real_photos": found(store, SETS[:1] if options.quick else SETS)
+        if common.REFERENCE
+        else common.SKIPPED,
     }
 
 

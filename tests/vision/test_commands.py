@@ -7,6 +7,7 @@ from PIL import Image
 from softgrip.crops import parse_crop
 from softgrip_sim.scene import random_berry, render
 from softgrip_vision.training.dataset import load_splits
+from softgrip_vision.training.evaluate import CLASSES
 from tests.support import berry_scene, save_scene
 
 ANSWERS = {
@@ -32,8 +33,9 @@ def test_a_new_crop_is_rendered_measured_and_picked_as_itself(cli):
     berry = random_berry(rng, np.array([0, 0, 150.0]), 2, 24, crop=crop)
     image, boxes = save_scene(render(rng, [berry], crop=crop))
     assert "no detector yet" in cli.error("detect", image, "--crop", "kumquat")
-    options = "--crop", "kumquat", "--boxes", boxes, "--mm-per-px", 0.25
-    (pick,) = cli.json("measure", image, *options)["fruits"]
+    options = "--crop", "kumquat", "--boxes", boxes, "--mm-per-px", 0.25, "--hold-s", 0.1
+    (pick,) = cli.json("pick", image, *options)["picks"]
+    assert (pick["outcome"], pick["limit_n"], "hardness_n" in pick) == ("picked", 6, False)
     assert (pick["diameter_mm"], pick["maturity_score"] > 0.8) == (pytest.approx(24, abs=1), True)
 
 
@@ -61,7 +63,8 @@ def test_drafted_labels_read_back_as_they_were_found(cli, kind):
     found = cli.json(*command)["images"][0]["fruits"]
     (photo,) = load_splits(Path("drafts"))["train"]
     assert photo.truth.boxes_px == pytest.approx(np.array([fruit["box_px"] for fruit in found]), abs=0.2)
-    assert sorted(photo.truth.maturity) == [0, 2]
+    assert [CLASSES[maturity] for maturity in photo.truth.maturity] == [fruit["maturity"] for fruit in found]
+    assert {0, 2} <= set(photo.truth.maturity)
     assert Image.open("drafts/images/turned.jpg").size == (480, 640)
     assert "not empty" in cli.error(*command)
 

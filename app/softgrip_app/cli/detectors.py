@@ -34,7 +34,7 @@ def train(
     name: Annotated[str | None, typer.Option(help="Default: a new crop's own, or FOLDER-tuned.")] = None,
     crop: Crop = DEFAULT_CROP,
     classes: Classes = None,
-    steps: Annotated[int, typer.Option(min=1, max=10**6, help="Of 16 samples each.")] = 600,
+    steps: Annotated[int, typer.Option(min=1, max=10**6, help="Of 16 samples each.")] = 400,
     start_from: Annotated[str, typer.Option(help="A detector, or imagenet. Default: the crop's.")] = "",
     rendered: Annotated[int, typer.Option(min=0, max=2000, help="Rendered scenes to mix in.")] = 0,
     credit: Annotated[str, typer.Option(help="The photos' origin and licence, for the card.")] = "",

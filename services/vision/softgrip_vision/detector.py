@@ -31,7 +31,7 @@ _TILE_FROM_PX = 1000
 _OVERVIEW_PX = 416
 _TILED_ZOOM, _TILED_PX = 0.65, 2096  # the most of each
 _SAME_FRUIT_IOU = 0.5
-_MIN_STEM_SCORE = 0.35
+_MIN_STEM_SCORE = 0.23
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Decoding:
     tile_px: int = 416
     overlap_px: int = 80
     ripe_doubt: float = 1.0  # off the ripe logit: a berry left for a day costs less than a sour one
+    green_doubt: float = 0.0  # off the presence logit of green fruit, which leaves pass for
     far_share: float = 0.6  # of its score, that the smallest fruit keeps
     stems: bool = False
 
@@ -112,9 +113,15 @@ class Detector:
         return [round(start) for start in np.linspace(0, spare_px, count)]
 
     def _window(self, rgb: Rgb, min_score: float) -> Detections:
-        cells = self.session.run(None, {"rgb": network_input(rgb)})[0][0]
+        rgba, name = padded_rgba(rgb), self.session.get_inputs()[0].name
+        pixels = (
+            rgba if name == "rgba" else np.ascontiguousarray(rgba.transpose(0, 3, 1, 2)[:, :3], np.float32)
+        )
+        cells = self.session.run(None, {name: pixels})[0][0]
         at, boxes_px, presence = _peaks(cells[:FRUIT_CHANNELS], min_score)
         odds = np.exp(at[:, 1:4] - at[:, 1:4].max(axis=1, keepdims=True) - [0, 0, self.decoding.ripe_doubt])
+        doubted = (1 + np.tanh((at[:, 0] - self.decoding.green_doubt) / 2)) / 2
+        presence = np.where(odds.argmax(axis=1) == 0, doubted, presence)
         fruit = Detections(boxes_px, odds.argmax(axis=1), presence * odds.max(axis=1) / odds.sum(axis=1))
         if not self.decoding.stems:
             return fruit
@@ -122,12 +129,13 @@ class Detector:
         return Detections.join([fruit, Detections(boxes_px, np.full(len(presence), STEM), presence)])
 
 
-def network_input(rgb: Rgb) -> NDArray[np.float32]:
-    height, width, _ = rgb.shape
-    padded = np.zeros((1, 3, *(max(64, -(-n // 32) * 32) for n in (height, width))), np.float32)
-    for plane, channel in zip(padded[0], cv2.split(rgb), strict=True):
-        plane[:height, :width] = channel
-    return padded
+def padded_rgba(rgb: Rgb) -> NDArray[np.uint8]:
+    """A batch of one, with the sides in whole blocks of 32 px."""
+    bottom, right = (max(64, -(-n // 32) * 32) - n for n in rgb.shape[:2])
+    padded = cv2.copyMakeBorder(
+        cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA), 0, bottom, 0, right, cv2.BORDER_CONSTANT
+    )
+    return np.asarray(padded, np.uint8)[None]
 
 
 def _peaks(cells: NDArray[np.float32], min_score: float) -> tuple[Floats, Floats, Floats]:

@@ -2,29 +2,22 @@
 
 import dataclasses
 import json
-import logging
-import tempfile
-from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 from onnx import numpy_helper
-from onnxruntime import quantization
 
 from softgrip.models.onnx_export import export_onnx
-from softgrip.models.onnx_session import CPU
-from softgrip_vision.detector import FLOAT_FILE, INT8_FILE, Decoding, network_input
-from softgrip_vision.images import Rgb
+from softgrip_vision.detector import FLOAT_FILE, INT8_FILE, Decoding
 from softgrip_vision.training.augment import Augmenter
 from softgrip_vision.training.mobilenet import MobileNet
+from softgrip_vision.training.quantise import to_int8
 from softgrip_vision.training.resnet import ResNet
 
 Network = MobileNet | ResNet
 
-_EXAMPLES = 32
+_EXAMPLES = 16
 
 
 def served_files(network: Network, augmenter: Augmenter) -> dict[str, bytes]:
@@ -55,6 +48,7 @@ def to_onnx(network: Network, decoding: Decoding) -> bytes:
         ["cells"],
         dynamic_shapes=[{2: 32 * blocks[0], 3: 32 * blocks[1]}],
     )
+    _drop_zero_biases(model.graph)
     for tensor in model.graph.initializer:
         if len(tensor.dims) == 4:
             name, half = tensor.name, numpy_helper.to_array(tensor).astype(np.float16)
@@ -65,38 +59,14 @@ def to_onnx(network: Network, decoding: Decoding) -> bytes:
     return model.SerializeToString()
 
 
-class _Examples(quantization.CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, images: Iterable[Rgb]) -> None:
-        self._inputs = ({"rgb": network_input(rgb)} for rgb in images)
-
-    def get_next(self) -> object:
-        return next(self._inputs, None)
-
-
-def to_int8(model: bytes, examples: Iterable[Rgb]) -> bytes:
-    """An 8-bit copy, with each layer's range taken from `examples`."""
-    with tempfile.TemporaryDirectory() as scratch:
-        folded, quantised = Path(scratch, "folded.onnx"), Path(scratch, "int8.onnx")
-        options = onnxruntime.SessionOptions()  # loading folds the casts and the batch norms away
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        options.optimized_model_filepath, options.log_severity_level = str(folded), 3
-        onnxruntime.InferenceSession(model, options, providers=[CPU])
-        last = [node.name for node in onnx.load(folded).graph.node if node.op_type == "Conv"][-1]
-        logging.disable(logging.WARNING)  # it advises the folding that was just done
-        try:
-            quantization.quantize_static(
-                folded,
-                quantised,
-                _Examples(examples),
-                op_types_to_quantize=["Conv", "Relu", "Add", "Resize", "MaxPool"],
-                nodes_to_exclude=[last],  # its logits and sizes share no one range
-                per_channel=True,
-                reduce_range=True,  # without VNNI, sums of products of full 8-bit weights saturate
-                activation_type=quantization.QuantType.QUInt8,
-                extra_options={"CalibMovingAverage": True},  # the mean of the extremes, not the rarest
-            )
-        finally:
-            logging.disable(logging.NOTSET)
-        result = onnx.load(quantised)
-    result.graph.ClearField("value_info")
-    return result.SerializeToString()
+def _drop_zero_biases(graph: onnx.GraphProto) -> None:
+    """torch computes them in the graph, which keeps ONNX Runtime from folding the batch norms away."""
+    stored, needed = {tensor.name for tensor in graph.initializer}, {output.name for output in graph.output}
+    for index in reversed(range(len(graph.node))):
+        node = graph.node[index]
+        if node.op_type == "Conv" and node.input[-1] not in stored:
+            del node.input[2:]
+        if needed.isdisjoint(node.output):
+            del graph.node[index]
+        else:
+            needed.update(node.input)

@@ -65,7 +65,9 @@ class MobileNet(nn.Module):
     """RGB from 0 to 255 in; for each cell, `CHANNELS` numbers for each of `crops` out."""
 
     backbone = "timm's ImageNet MobileNetV4-Conv-Small (Apache-2.0)"
-    decoding = Decoding(window_px=640, tile_px=896, overlap_px=160, ripe_doubt=0.5, far_share=0.8, stems=True)
+    decoding = Decoding(
+        window_px=640, tile_px=896, overlap_px=160, ripe_doubt=0, green_doubt=1, far_share=0.8, stems=True
+    )
 
     def __init__(self, crops: int = 1) -> None:
         super().__init__()

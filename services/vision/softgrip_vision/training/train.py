@@ -1,8 +1,9 @@
 """From a folder of labelled photos to a published detector."""
 
+import math
 from collections.abc import Sequence
 
-from softgrip.crops import Crop
+from softgrip.crops import Crop, shipped_crop
 from softgrip.errors import InputError
 from softgrip.models.crops import CropStore
 from softgrip.models.learning import Task, fingerprint
@@ -16,9 +17,9 @@ from softgrip_vision.training.evaluate import evaluate
 from softgrip_vision.training.fit import fit, training_device
 from softgrip_vision.training.photo import Photo
 
-DEFAULT_STEPS = 600
+DEFAULT_STEPS = 400
 BATCH = 16
-_FIRST_PARENT = "blueberry"  # whose weights a crop without a detector starts from
+_FIRST_PARENTS = ("blueberry", "strawberry")
 
 
 def train(task: Task, rendered: Sequence[Photo] = ()) -> Model:
@@ -73,5 +74,13 @@ def _starting_point(task: Task, crop: Crop) -> tuple[str, export.Network, list[s
     if task.spec.base == "imagenet":
         return mobilenet.BACKBONE, mobilenet.from_imagenet(), []
     has_own = task.store.history("vision", crop.detector.partition("@")[0])
-    parent = task.store.load("vision", task.spec.base or (crop.detector if has_own else _FIRST_PARENT))
+    parent = task.store.load(
+        "vision", task.spec.base or (crop.detector if has_own else _nearest_in_colour(crop))
+    )
     return parent.ref, export.from_onnx(parent.files[FLOAT_FILE]), parent.seen
+
+
+def _nearest_in_colour(crop: Crop) -> str:
+    """The shipped detector that a crop without one starts from."""
+    ripe = max(crop.ripening_lab)
+    return min(_FIRST_PARENTS, key=lambda name: math.dist(ripe, max(shipped_crop(name).ripening_lab)))
