@@ -259,3 +259,17 @@ def test_a_port_in_use_is_named(served, cli):
     assert f"cannot serve the console on 127.0.0.1:{port}" in cli.error(
         "serve", "console", "--http-port", port
     )
+
+
+def test_the_command_line_assigns_robots_and_lists_alerts(served, cli):
+    def fleet(*arguments):
+        return cli.text("fleet", *arguments, "--picker", served.daemon.address)
+
+    said = fleet("assign", "r1", "r2", "--group", "north", "--crop", "blueberry", "--cultivar", "Duke")
+    assert f"r2 (north): blueberry duke; {HARDNESS}, uncalibrated" in said
+    assert "r1 (north): blueberry duke" in fleet("assignments")
+    assert "r2: not assigned" in fleet("unassign", "--group", "north")
+    assert cli.json("fleet", "alerts", "--picker", served.daemon.address) == {"alerts": []}
+    assert "no open alert" in cli.error(
+        "fleet", "alerts", "--acknowledge", "x", "--picker", served.daemon.address
+    )
