@@ -18,11 +18,11 @@ unsafe = []
 def measure(options):
     pipeline, quick, result = VisionPipeline(ModelStore(options.home)), options.quick, {}
     parts = {
-        "simulated_scan": lambda: scan(pipeline, 1 if quick else 8),
+        "simulated_scan": lambda: scan(pipeline, 1 if quick else 5),
         "real_strawberry_row": lambda: identities.strawberry_row(pipeline),
-        "real_pans": lambda: identities.pans(pipeline, 1 if quick else 12),
+        "real_pans": lambda: identities.pans(pipeline, 1 if quick else 8),
         "real_apples": lambda: identities.apples(pipeline),
-        "simulated_harvest": lambda: harvest(1, 1) if quick else harvest(6, 3),
+        "simulated_harvest": lambda: harvest(1, 1) if quick else harvest(5, 3),
     }
     for name in options.only or PARTS:
         result[name] = common.SKIPPED if name.startswith("real") and not common.REFERENCE else parts[name]()
