@@ -149,7 +149,7 @@ def measure(options):
         }
         if not options.quick:
             result["otherwise"] = {
-                name: score(simulate(pool, each, 10 * ROW)) for name, each in OTHERWISE.items()
+                name: score(simulate(pool, each, 5 * ROW)) for name, each in OTHERWISE.items()
             }
             result["ideal"] = score(simulate(pool, Setup(IDEAL), few))
             result["alone"] = {name: alone(pool, name, few) for name in HARSHER}

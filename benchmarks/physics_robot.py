@@ -1,6 +1,7 @@
 """One robot on the MuJoCo rig, picking a row of berries through the whole gateway in virtual time."""
 
 import asyncio
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchard import CROPS, DIAMETERS_MM, models, plan
+from softgrip.errors import SoftgripError
 from softgrip.grippers import Move, load_profile
 from softgrip.outcomes import reason_name, state_name
 from softgrip.v1 import command_pb2 as pb
@@ -110,7 +112,8 @@ class Robot:
         gripper = self.rig
         if self._setup.commissioned:
             self.rig.present_gauge(GAUGE_MM)
-            gripper = Commissioned(self.rig, None, await measure_pads(self.rig, GAUGE_MM))
+            with contextlib.suppress(SoftgripError):  # a gripper too poor to measure picks as it is
+                gripper = Commissioned(self.rig, None, await measure_pads(self.rig, GAUGE_MM))
             self.rig.leave()
         self.profile, self._journal = gripper.profile, Journal(folder / "journal")
         self.gateway = Gateway("r", gripper, self._journal, ceiling_n=12, relaxation=Forecasts())
