@@ -1,0 +1,15 @@
+from playwright.sync_api import expect
+
+from softgrip import Client
+from tests.console.pages import fits_a_phone, shows
+from tests.rows import look, row_of
+
+
+def test_a_picks_page_gives_its_grasp(served, page):
+    with Client("robot-1", served.daemon.address) as robot:
+        (pick,) = robot.plan(look(row_of((40, 20, 2))).frame)
+    page.goto(f"/#/pick/{pick.pick_id}")
+    shows(page, "The grasp", f"{pick.fruit.grasp.opening_mm:.1f} mm", "≥ 5.0 mm")
+    expect(page.get_by_alt_text("this fruit outlined")).to_have_js_property("naturalWidth", 900)
+    assert "NaN" not in page.content()
+    fits_a_phone(page)
