@@ -27,7 +27,7 @@ _STRIP_ROWS = 256
 _LARGE_PIXELS = 13_000_000
 _large_frame = threading.Lock()
 # glibc returns blocks of over 32 MiB to the system. It would keep Pillow's smaller ones for each thread.
-Image.core.set_block_size(64 * 2**20)
+Image.core.set_block_size(64 * 2**20)  # type: ignore[attr-defined]
 
 
 class Picture(NamedTuple):
