@@ -9,9 +9,10 @@ demo: .venv/.server
 
 install: .venv/.dev
 
+# More workers than cores, because many tests wait for real grips and outages.
 test: lint
 	$(BIN)/pytest -q tests/gateway/test_guard.py --cov=softgrip_gateway.guard --cov-branch --cov-fail-under=100
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=4 --dist=loadfile
 
 lint: .venv/.dev
 	.ci/install-tools
