@@ -167,3 +167,11 @@ def test_overshoot_and_a_late_sensor_never_pass_the_limit_or_burst_overripe_frui
     result, fruit = bench.release().result, bench.rig.fruit
     assert fruit.peak_force_n <= (result.limit_n if held and result.limit_n else limit_n)
     assert (fruit.ruptured, held or share < 1) == (False, True)
+
+
+def test_a_quiet_sensor_that_repeats_itself_by_chance_is_not_called_frozen(make):
+    bench, details = make(noise_n=0.05), set()
+    for number in range(60):
+        details.add(bench.grip(str(number)).result.detail)
+        bench.release(str(number))
+    assert not [detail for detail in details if "follow" in detail]

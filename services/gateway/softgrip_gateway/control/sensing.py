@@ -30,6 +30,7 @@ class SensingGrasp(Grasp):
         self._contact_mm = order.diameter_mm
         self._keeper = Keeper(self)
         self._live_mm = 0.0  # where the readings last changed
+        self._live_n: tuple[tuple[float, ...], ...] = ()
 
     def force_n(self, reading: Reading) -> float | None:
         return None if self._sensor.zero_n is None else self._sensor.read(reading.forces_n)
@@ -75,8 +76,9 @@ class SensingGrasp(Grasp):
         A step cannot be undone, so unless `hurried` it aims short.
         """
         fingers, highest_n = self.fingers, self.highest_n()
-        if self._sensor.repeats < 3:
-            self._live_mm = fingers.width_mm
+        # A live sensor can repeat itself by chance, but not with what it read at another width.
+        if self._sensor.repeats < 3 or fingers.reading.forces_n != self._live_n:
+            self._live_mm, self._live_n = fingers.width_mm, fingers.reading.forces_n
         elif self._live_mm - fingers.width_mm > 0.5 and not unseen_mm:
             raise Failure(why.REASON_SENSOR_FAULT, "the force does not follow the fingers")
         deepest_mm = self._contact_mm - self.order.max_squeeze_mm - self.profile.pads_mm_n * force_n
