@@ -63,6 +63,14 @@ function robotCard({ robot_id: id, status, last_contact_at, stop_pending, permit
     `section.card.${tone(state)}`,
     { "data-key": id, "aria-label": id },
     h("div.heading", h("h2", h("a", { href: `#/picks${query({ robot_id: id })}` }, id)), badge(state)),
+    h(
+      "div.row",
+      { "data-key": "buttons" },
+      // Above all that comes and goes, so that Stop stays under the finger and a second tap never lands on Reset.
+      h("button.stop", { onclick: () => stopRobot(id), "aria-label": `Stop ${id}` }, "Stop"),
+      session.may("PickerService/Reset") &&
+        h("button", { onclick: () => reset(id, status.stop_id), disabled: state !== "stopped", "aria-label": `Reset ${id}` }, "Reset"),
+    ),
     h("small", last_contact_at ? `Heard ${ago(last_contact_at, now)}` : "Never heard from", gripper, onBoard),
     h("div.row", assignment && [h("small", fruitOf(assignment)), assignment.uncalibrated && badge("uncalibrated"), assignment.canary && badge("canary")]),
     h(
@@ -79,14 +87,6 @@ function robotCard({ robot_id: id, status, last_contact_at, stop_pending, permit
         ["Refused", percent(rates?.refused_share)],
       ),
       h("small", rates?.causes.map((cause) => `${words(cause.reason)} ${percent(cause.share)}`).join(" · ")),
-    ),
-    h(
-      "div.row",
-      { "data-key": "buttons" },
-      // Stop stays where it is, so that a second tap never lands on Reset.
-      h("button.stop", { onclick: () => stopRobot(id), "aria-label": `Stop ${id}` }, "Stop"),
-      session.may("PickerService/Reset") &&
-        h("button", { onclick: () => reset(id, status.stop_id), disabled: state !== "stopped", "aria-label": `Reset ${id}` }, "Reset"),
     ),
   );
 }
