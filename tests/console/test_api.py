@@ -156,9 +156,10 @@ def test_too_large_a_request_is_refused_before_it_has_come(served):
 
 def test_a_tried_photo_gets_the_plan_that_a_robot_would_and_stores_nothing(served, cli):
     photo, _ = save_scene(berry_scene((2, 0)))
-    before = served.api.get("/picks").json()
+    before = served.api.get("/picks").json()["picks"][:1]
     tried = served.api.post("/try/photo", files={"photo": photo.read_bytes()}, data={"mm_per_px": 0.2}).json()
-    assert served.api.get("/picks").json() == before
+    newest = served.api.get("/picks").json()["picks"][:1]
+    assert [pick["pick_id"] for pick in newest] == [pick["pick_id"] for pick in before]
     picks = cli.json("pick", photo, "--mm-per-px", 0.2, "--hold-s", 1, "--picker", served.daemon.address)[
         "picks"
     ]

@@ -154,7 +154,8 @@ def main():
         node.kill()
         server.kill()
         rclpy.try_shutdown()
-    print("done")
+    print("done", flush=True)
+    os._exit(0)  # DDS's threads may abort an interpreter that is shutting down
 
 
 main()
