@@ -175,3 +175,13 @@ def test_a_quiet_sensor_that_repeats_itself_by_chance_is_not_called_frozen(make)
         details.add(bench.grip(str(number)).result.detail)
         bench.release(str(number))
     assert not [detail for detail in details if "follow" in detail]
+
+
+@pytest.mark.parametrize("setting_n", [3, 4.2, 5])
+@pytest.mark.parametrize("seed", [0, 20])
+def test_without_a_sensor_a_burst_is_never_called_a_drop(make, setting_n, seed):
+    bench = make(profile="rg2", seed=seed)
+    bench.grip(window=pb.ForceWindow(hold_min_n=1.5, target_n=setting_n, setting_n=setting_n, limit_n=10))
+    burst(bench.rig.fruit)
+    bench.wait(2)
+    assert outcome(bench.release()) == "unknown force_lost"

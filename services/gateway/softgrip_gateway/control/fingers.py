@@ -32,6 +32,8 @@ _MAX_OFFSET_N = 15.0
 class Failure(Exception):
     """Ends a script."""
 
+    fingers_ran = False  # nothing stalls them any more, though that alone does not show a fall
+
     def __init__(
         self, reason: why.Reason.ValueType, detail: str, state: pb.PickState.ValueType = pb.PICK_STATE_MISSED
     ) -> None:

@@ -63,7 +63,7 @@ class PushingGrasp(Grasp):
             self.fingers.setting_n = max(self.fingers.setting_n, held[0])
 
     def _new_watch(self, level_n: float, width_mm: float) -> Watch:
-        return StallWatch(self.fingers, level_n, width_mm)
+        return StallWatch(self.fingers, level_n, width_mm, self.order.diameter_mm)
 
     def _touching(self) -> Script[bool]:
         yield from ()

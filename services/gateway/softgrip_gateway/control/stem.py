@@ -121,7 +121,7 @@ class Stem:
     def at_loss(self, loss: Failure, fell_s: float) -> pb.PickResult:
         """The outcome of a fruit that the watch has lost."""
         if not self._result.detached and self._taut_s > fell_s - _STALE_S / 2:
-            if loss.state == pb.PICK_STATE_DROPPED:
+            if loss.state == pb.PICK_STATE_DROPPED or loss.fingers_ran:
                 return _still_attached(f"it slid out under a pull of {self._result.peak_pull_n:.1f} N")
             doubt = Refusal(loss.refusal.reason, f"{loss.refusal.detail}, while the stem pulled")
             return doubt.result(pb.PICK_STATE_UNKNOWN)  # a fruit at the pads' edge feels like a burst one

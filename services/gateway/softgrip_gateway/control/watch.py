@@ -12,6 +12,8 @@ GAVE_WAY = 0.8  # the same just after a closing step, which should have raised t
 _FASTEST_FADE_PER_S = 0.25
 _SQUEEZE_SHOWS_S = 0.6
 _SUNK_MM = 0.6
+_BURST_SINKS = 1.25  # times its depth so far, before a burst fruit stalls the fingers again
+_SIZE_DOUBT_MM = 0.7
 _OPENED_MM = 1.0
 
 
@@ -64,8 +66,13 @@ class Watch(ABC):
                 detail = "the fingers opened while the gripper could not be read"
                 return Failure(why.REASON_INTERRUPTED, detail, pb.PICK_STATE_UNKNOWN)
             state, detail = self._fate(self._fell_s)
-            return Failure(why.REASON_FORCE_LOST, detail, state)
+            loss = Failure(why.REASON_FORCE_LOST, detail, state)
+            loss.fingers_ran = self._ran()
+            return loss
         return None
+
+    def _ran(self) -> bool:
+        return False
 
     @abstractmethod
     def _held(self, readings: int) -> bool: ...
@@ -122,8 +129,15 @@ class ForceWatch(Watch):
 class StallWatch(Watch):
     """For fingers without a sensor, which push on. A fruit creeps slowly; a lost one lets them run."""
 
+    def __init__(self, fingers: Fingers, level_n: float, width_mm: float, diameter_mm: float) -> None:
+        super().__init__(fingers, level_n, width_mm)
+        self._diameter_mm = diameter_mm
+
     def _held(self, readings: int) -> bool:
         return self._fingers.reading.stalled and self._fingers.width_mm > self.width_mm - _SUNK_MM
+
+    def _ran(self) -> bool:
+        return not self._fingers.reading.stalled and self._fingers.width_mm < self.width_mm - _SUNK_MM
 
     def _follow(self, elapsed_s: float) -> None:
         self.width_mm += min(1.0, 4 * elapsed_s) * (self._fingers.width_mm - self.width_mm)
@@ -134,4 +148,7 @@ class StallWatch(Watch):
             return pb.PICK_STATE_UNKNOWN, f"{run}; the fruit has burst or slid"
         if abs(self._fingers.width_mm - self.width_mm) < _SUNK_MM:
             return pb.PICK_STATE_UNKNOWN, "the gripper no longer reports a hold"
+        depth_mm = self._diameter_mm + _SIZE_DOUBT_MM - self.width_mm
+        if self.width_mm - self._fingers.width_mm < _BURST_SINKS * depth_mm:
+            return pb.PICK_STATE_UNKNOWN, f"{run}, which is too short a way to tell a burst from a fall"
         return pb.PICK_STATE_DROPPED, f"{run}, and hold nothing"
