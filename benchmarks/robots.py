@@ -65,9 +65,10 @@ class Program(threading.Thread):
         began_s = time.monotonic()
         picks = self._timed("plan", self.robot.plan, self.frames[len(self.planned) % len(self.frames)])
         self.planned |= {pick.pick_id: (began_s, pick) for pick in picks}
-        self.held = next((pick for pick in picks if pick.result.state == PICK_STATE_PLANNED), None)
-        if self.held:
-            self.sent_s[self.held.pick_id] = time.monotonic()
+        if ripe := next((pick for pick in picks if pick.result.state == PICK_STATE_PLANNED), None):
+            if lease._in_doubt:  # a command's life starts at its stamp, which a grip makes after this
+                lease.restore()
+            self.held, self.sent_s[ripe.pick_id] = ripe, time.monotonic()
             if self._timed("grip", lease.grip, self.held).result.state == PICK_STATE_HOLDING:
                 time.sleep(HOLD_S)
             self._release(lease)
