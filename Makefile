@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo install test lint stubs
+.PHONY: demo install test test-slow lint stubs
 
 demo: .venv/.server
 	$(BIN)/softgrip demo
@@ -13,6 +13,10 @@ install: .venv/.dev
 test: lint
 	$(BIN)/pytest -q tests/gateway/test_guard.py --cov=softgrip_gateway.guard --cov-branch --cov-fail-under=100
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=4 --dist=loadfile
+
+test-slow: .venv/.dev
+	.ci/install-tools --slow
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow
 
 lint: .venv/.dev
 	.ci/install-tools
