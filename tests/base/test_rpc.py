@@ -1,6 +1,8 @@
 import asyncio
 import contextlib
 import threading
+import time
+import urllib.request
 
 import grpc
 import pytest
@@ -8,14 +10,17 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest
 from grpc_health.v1.health_pb2_grpc import HealthStub
 from prometheus_client import REGISTRY
+from prometheus_client.parser import text_string_to_metric_families
 
 from softgrip.errors import InputError, OverloadedError, RefusedError, SoftgripError, UnavailableError
 from softgrip.rpc.channel import calling, open_async_channel
+from softgrip.rpc.probes import Probes, serving_probes
 from softgrip.rpc.server import Server
 from softgrip.rpc.workers import Workers
 from softgrip.v1 import hardness_pb2_grpc as rpc
 from softgrip.v1.hardness_pb2 import PredictRequest, PredictResponse
 from tests.proxy import Proxy
+from tests.support import Daemon
 
 
 class Scripted(rpc.HardnessServiceServicer):
@@ -30,6 +35,17 @@ class Scripted(rpc.HardnessServiceServicer):
     async def Predict(self, request, context):
         await self.behave()
         return PredictResponse(model="answered")
+
+
+def counted(code):
+    labels = {"method": "/softgrip.v1.HardnessService/Predict", "code": code}
+    return REGISTRY.get_sample_value("softgrip_rpc_calls_total", labels) or 0
+
+
+def scrape(url):
+    with urllib.request.urlopen(url) as page:
+        families = text_string_to_metric_families(page.read().decode())
+    return [sample for family in families for sample in family.samples]
 
 
 async def predict(server):
@@ -52,13 +68,67 @@ async def test_errors_cross_the_wire_and_are_counted(raised, seen, code):
     async def fail():
         raise raised
 
-    labels = {"method": "/softgrip.v1.HardnessService/Predict", "code": code}
-    before = REGISTRY.get_sample_value("softgrip_rpc_calls_total", labels) or 0
-    server = Server()
+    before, server = counted(code), Server()
     async with server.serving([Scripted(fail)]):
         with pytest.raises(seen, match="see the log" if code == "INTERNAL" else "why"):
             await predict(server)
-    assert REGISTRY.get_sample_value("softgrip_rpc_calls_total", labels) == before + 1
+    assert counted(code) == before + 1
+
+
+async def blocking():
+    time.sleep(1.2)  # noqa: ASYNC251
+
+
+@pytest.mark.parametrize(
+    ("behave", "timeout_s", "cancels", "code"),
+    [
+        (None, 1, False, "DEADLINE_EXCEEDED"),
+        (blocking, 1, False, "DEADLINE_EXCEEDED"),
+        (None, 30, True, "CANCELLED"),
+        (None, None, True, "CANCELLED"),
+    ],
+)
+async def test_an_expired_deadline_is_told_from_a_callers_cancel(behave, timeout_s, cancels, code):
+    entered = asyncio.Event()
+
+    async def hang():
+        entered.set()
+        await (behave or asyncio.Event().wait)()
+
+    before, server = counted(code), Server()
+    async with server.serving([Scripted(hang)]), open_async_channel(server.address) as channel:
+        call = rpc.HardnessServiceStub(channel).Predict(PredictRequest(), timeout=timeout_s)
+        await entered.wait()
+        if cancels:
+            call.cancel()
+        assert (await call.code()).name == code
+    assert counted(code) == before + 1
+
+
+def test_the_series_that_alerts_read_exist_before_any_call(tmp_path):
+    daemon = Daemon(tmp_path / "log", "serve", "hardness", "--port", 0)
+    try:
+        samples = scrape(daemon.wait().metrics)
+    finally:
+        daemon.kill()
+    codes = {each.labels["code"]: each.value for each in samples if each.name == "softgrip_rpc_calls_total"}
+    assert codes == dict.fromkeys(
+        ["OK", "DEADLINE_EXCEEDED", "INTERNAL", "RESOURCE_EXHAUSTED", "UNAVAILABLE"], 0
+    )
+
+
+def test_a_blocked_event_loop_shows_in_the_metrics():
+    probes = Probes()
+    with serving_probes("127.0.0.1", 0, probes) as port:
+
+        def silent_s():
+            samples = scrape(f"http://127.0.0.1:{port}/metrics")
+            return next(each.value for each in samples if each.name == "softgrip_loop_silent_seconds")
+
+        assert silent_s() == 0  # a process without a loop
+        probes.beat()
+        time.sleep(0.1)
+        assert silent_s() >= 0.1
 
 
 async def test_a_call_without_a_deadline_gets_one():

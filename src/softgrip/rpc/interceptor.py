@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import grpc
-from prometheus_client import Counter, Gauge, Histogram
 
 from softgrip.auth import access
 from softgrip.errors import (
@@ -23,6 +22,7 @@ from softgrip.errors import (
 )
 from softgrip.outcomes import reason_name
 from softgrip.rpc import REASON_TRAILER
+from softgrip.rpc.metrics import metrics_of
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -30,9 +30,7 @@ Identify = Callable[[str], access.Caller | None]
 
 log = logging.getLogger(__name__)
 
-_CALLS = Counter("softgrip_rpc_calls", "Finished calls.", ["method", "code"])
-_OPEN = Gauge("softgrip_rpc_open_calls", "Calls in progress.", ["method"])
-_SECONDS = Histogram("softgrip_rpc_seconds", "Time in a call.", ["method"])
+_DEADLINE_SLACK_S, _DEADLINE_SLACK_SHARE = 0.05, 0.02
 
 _CODES: list[tuple[type[Exception], grpc.StatusCode]] = [
     (UnauthenticatedError, grpc.StatusCode.UNAUTHENTICATED),
@@ -101,10 +99,10 @@ def _refusing(method: str, error: ForbiddenError) -> Any:
 
 @contextlib.asynccontextmanager
 async def _supervised(method: str, context: Context) -> AsyncIterator[None]:
-    code, started = grpc.StatusCode.CANCELLED, time.perf_counter()
+    code, started_s, metrics = grpc.StatusCode.CANCELLED, time.perf_counter(), metrics_of(method)
+    metrics.begin()
     try:
-        with _OPEN.labels(method).track_inprogress():
-            yield
+        yield
         code = grpc.StatusCode.OK
     except Exception as error:
         known = next((code for kind, code in _CODES if isinstance(error, kind)), None)
@@ -116,5 +114,15 @@ async def _supervised(method: str, context: Context) -> AsyncIterator[None]:
         trailers = ((REASON_TRAILER, reason),) if reason else ()
         await context.abort(code, detail if known else "internal error; see the log", trailers)
     finally:
-        _CALLS.labels(method, code.name).inc()
-        _SECONDS.labels(method).observe(time.perf_counter() - started)
+        took_s = time.perf_counter() - started_s
+        metrics.end(grpc.StatusCode.DEADLINE_EXCEEDED if _expired(context, code, took_s) else code, took_s)
+
+
+def _expired(context: Context, code: grpc.StatusCode, took_s: float) -> bool:
+    """Whether the caller's deadline passed before the answer, even if the handler never noticed."""
+    if (left_s := context.time_remaining()) is None:
+        return False
+    if code != grpc.StatusCode.CANCELLED:
+        return left_s <= 0
+    # An expiry arrives as a cancel, and a little early, because the deadline is rounded up on the wire.
+    return left_s <= _DEADLINE_SLACK_S + _DEADLINE_SLACK_SHARE * took_s

@@ -8,12 +8,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 
-from prometheus_client import make_wsgi_app
+from prometheus_client import Gauge, make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
 from softgrip.errors import InputError
 
 _STALLED_S = 20.0
+# A blocked event loop counts no calls. This is read on the scrape's own thread, and so still tells.
+_SILENT = Gauge("softgrip_loop_silent_seconds", "Since the event loop last ran its once-a-second beat.")
 
 
 class Probes:
@@ -25,6 +27,7 @@ class Probes:
         self.ready = ready
         self._beat_s = math.inf  # a process that never beats has no event loop to stall
         self._metrics = make_wsgi_app()
+        _SILENT.set_function(lambda: max(0.0, time.monotonic() - self._beat_s))
 
     def beat(self) -> None:
         self._beat_s = time.monotonic()

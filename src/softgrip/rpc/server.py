@@ -12,6 +12,7 @@ from grpc_reflection.v1alpha import reflection
 from softgrip.errors import InputError
 from softgrip.rpc import KEEPALIVE, MAX_DEADLINE_S, MAX_MESSAGE_BYTES
 from softgrip.rpc.interceptor import CallInterceptor, Identify
+from softgrip.rpc.metrics import start_counting
 from softgrip.settings import LOOPBACK, is_loopback
 
 
@@ -74,6 +75,7 @@ class Server:
         health_pb2_grpc.add_HealthServicer_to_server(status, self._server)
         for service in services:
             service.add_to(self._server)
+            start_counting(service.full_name)
             await status.set(service.full_name, health_pb2.HealthCheckResponse.SERVING)
         reflection.enable_server_reflection(
             [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server
