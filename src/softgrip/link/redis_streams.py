@@ -14,12 +14,12 @@ from typing import Any, TypeVar
 
 import redis
 from google.protobuf.message import DecodeError, Message
-from redis.asyncio import Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from softgrip.errors import InputError, UnavailableError
+from softgrip.errors import UnavailableError
 from softgrip.link import silent_gateway
+from softgrip.link.redis_url import RedisUrl
 from softgrip.v1.command_pb2 import Command, Reply
 
 log = logging.getLogger(__name__)
@@ -34,28 +34,23 @@ _KEPT_S = 3600
 
 def tls_options(url: str, ca_pem: str) -> dict[str, Any]:
     """For redis-py: a rediss:// server must prove its name, to `ca_pem` or to the system's authorities."""
-    if not url.lower().startswith("rediss:"):
+    if not url.lower().startswith("rediss"):
         return {}
     return {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True, "ssl_ca_data": ca_pem or None}
 
 
 class RedisLink:
     def __init__(self, url: str, ca_pem: str = "") -> None:
-        try:
-            self._redis: Any = Redis.from_url(
-                url,
-                socket_timeout=_SOCKET_TIMEOUT_S,
-                socket_connect_timeout=_SOCKET_TIMEOUT_S,
-                retry=Retry(NoBackoff(), 0),  # a retried write could deliver a command twice
-                max_connections=4096,  # each command in flight holds one
-                protocol=2,
-                **tls_options(url, ca_pem),
-            )
-        except ValueError:
-            raise InputError("a Redis URL looks like redis://HOST:PORT") from None
-        where = self._redis.connection_pool.connection_kwargs
-        # Not the URL, which may hold a password.
-        self._name = where.get("path") or f"{where.get('host')}:{where.get('port', 6379)}"
+        where = RedisUrl.parse(url)
+        self._name = where.place
+        self._redis: Any = where.open(
+            socket_timeout=_SOCKET_TIMEOUT_S,
+            socket_connect_timeout=_SOCKET_TIMEOUT_S,
+            retry=Retry(NoBackoff(), 0),  # a retried write could deliver a command twice
+            max_connections=4096,  # each command in flight holds one
+            protocol=2,
+            **tls_options(url, ca_pem),
+        )
 
     async def ping(self) -> None:
         with self._reaching():
