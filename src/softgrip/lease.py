@@ -104,10 +104,12 @@ class Lease:
 
     def grip(self, pick: pb.Pick) -> pb.Pick:
         """Close on the fruit; returns once it is held, or the attempt is over."""
+        began_s = time.monotonic()
         if self._in_doubt:
             self.restore()
-        began_s = time.monotonic()
-        request = pb.GripRequest(pick_id=pick.pick_id, stamp=self._stamp(next(self._sequence)))
+        # Its life counts from the call: after a slow restore, the arm may have moved on.
+        stamp = self._stamp(next(self._sequence), began_s + _COMMAND_LIFE_S - time.monotonic())
+        request = pb.GripRequest(pick_id=pick.pick_id, stamp=stamp)
 
         def send() -> pb.Pick:
             with calling(self._peer):
