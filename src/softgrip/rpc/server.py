@@ -13,6 +13,7 @@ from softgrip.errors import InputError
 from softgrip.rpc import KEEPALIVE, MAX_DEADLINE_S, MAX_MESSAGE_BYTES
 from softgrip.rpc.interceptor import CallInterceptor, Identify
 from softgrip.rpc.metrics import start_counting
+from softgrip.rpc.open_calls import OpenCalls
 from softgrip.settings import LOOPBACK, is_loopback
 
 
@@ -44,8 +45,12 @@ class Server:
                 f"off loopback a server needs TLS and credentials: set SOFTGRIP_TLS_CERT and "
                 f"SOFTGRIP_TLS_KEY to serve on {host}, and issue bundles with `softgrip robots add`"
             )
+        self._calls = OpenCalls()
         self._server = grpc.aio.server(
-            interceptors=[CallInterceptor(max_deadline_s, security.identify if security else None)],
+            interceptors=[
+                self._calls,
+                CallInterceptor(max_deadline_s, security.identify if security else None),
+            ],
             options=[
                 ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
                 ("grpc.so_reuseport", 0),  # or a second server would silently share the port
@@ -85,7 +90,6 @@ class Server:
             yield
         finally:
             await status.enter_graceful_shutdown()
-            for service in services:
-                if end_streams := getattr(service, "end_streams", None):  # which no grace would see finish
-                    end_streams()
+            self._calls.end_streams()
             await self._server.stop(grace_s)
+            await self._calls.unwound()

@@ -1,0 +1,120 @@
+"""A server that is told to end while calls of every kind are busy."""
+
+import asyncio
+import contextlib
+import itertools
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+
+from softgrip import load_frame
+from softgrip.captures import capture_at
+from softgrip.rpc.server import Server
+from softgrip.v1 import fleet_pb2, picker_pb2, relaxation_pb2, vision_pb2
+from softgrip.v1.common_pb2 import Sample
+from softgrip.v1.fleet_pb2_grpc import FleetServiceStub
+from softgrip.v1.picker_pb2_grpc import PickerServiceStub
+from softgrip.v1.relaxation_pb2_grpc import RelaxationServiceStub
+from softgrip.v1.vision_pb2_grpc import VisionServiceStub
+from tests.support import Daemon, berry_scene, eventually, save_scene, wait_for
+
+FORMS = ("unary_unary", "unary_stream", "stream_unary", "stream_stream")
+
+
+class Endless:
+    """Calls of each form that wait, or write more than their client reads, until they are ended."""
+
+    full_name = "softgrip.v1.HardnessService"
+
+    def __init__(self, writes):
+        self.writes, self.calls = writes, []
+
+    def add_to(self, server):
+        handlers = {form: getattr(grpc, f"{form}_rpc_method_handler")(self.handle) for form in FORMS}
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(self.full_name, handlers)])
+
+    async def handle(self, request, context):
+        self.calls.append(asyncio.current_task())
+        try:
+            while self.writes:
+                await context.write(self.writes)
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(0.01)  # as a handler that has something to close
+
+
+@pytest.mark.parametrize(
+    ("form", "writes"),
+    [*((form, 0) for form in FORMS), *itertools.product(("unary_stream", "stream_stream"), (1, 2**20))],
+)
+@pytest.mark.parametrize("client_leaves", [False, True])
+def test_calls_that_outlast_the_grace_end_quietly_and_before_their_server(
+    form, writes, client_leaves, caplog, capfd
+):
+    service, calls = Endless(bytes(writes)), []
+
+    async def serve(stack):
+        server = Server()
+        async with server.serving([service], grace_s=0.1):
+            channel = stack.enter_context(grpc.insecure_channel(server.address))
+            method = getattr(channel, form)(f"/{service.full_name}/{form}")
+            start = getattr(method, "future", method)
+            calls.extend(start(b"" if form.startswith("unary") else iter([b""])) for _ in range(10))
+            await eventually(lambda: len(service.calls) == len(calls))
+            for call in calls * client_leaves:
+                call.cancel()
+        return all(task.done() for task in service.calls)
+
+    with contextlib.ExitStack() as stack:
+        assert asyncio.run(serve(stack))  # its own loop, whose closing cancels whatever is left
+    assert (caplog.text, "Traceback" in capfd.readouterr().err) == ("", False)
+
+
+def endless(make, every_s):
+    for n in itertools.count():
+        yield make(n)
+        time.sleep(every_s)
+
+
+def two_way_streams(channel, frame):
+    plan = picker_pb2.PlanRequest(robot_id="robot-1", frame=frame)
+
+    def sample(n):
+        return relaxation_pb2.ForecastRequest(samples=[Sample(time_s=n / 5, force_n=3, width_mm=16)])
+
+    return [
+        *(RelaxationServiceStub(channel).Forecast(endless(sample, 0.001)) for _ in range(10)),
+        PickerServiceStub(channel).Follow(
+            endless(lambda _: picker_pb2.FollowRequest(plan=plan, capture=capture_at()), 0.05)
+        ),
+        VisionServiceStub(channel).Track(
+            endless(lambda _: vision_pb2.TrackRequest(frame=frame, capture=capture_at()), 0.05)
+        ),
+        FleetServiceStub(channel).Attach(endless(lambda _: fleet_pb2.AttachRequest(robot_id="other"), 0.05)),
+    ]
+
+
+def test_sigterm_ends_two_way_streams_and_tells_their_clients_why(tmp_path):
+    image, boxes = save_scene(berry_scene())
+    frame, answered = load_frame(image, boxes=boxes, mm_per_px=0.2), set()
+
+    def ending(call):
+        with contextlib.suppress(grpc.RpcError):
+            for _ in call:
+                answered.add(call)
+        return call.code(), call.details()
+
+    daemon = Daemon(tmp_path / "log", "serve", "--port", 0)
+    try:
+        with ThreadPoolExecutor(20) as readers, grpc.insecure_channel(daemon.wait().address) as channel:
+            calls = two_way_streams(channel, frame)
+            endings = readers.map(ending, calls)
+            wait_for(lambda: len(answered) == len(calls))
+            daemon.process.terminate()
+            assert set(endings) == {(grpc.StatusCode.UNAVAILABLE, "the server is shutting down")}
+        assert daemon.process.wait(30) == 0
+    finally:
+        daemon.kill()
+    assert daemon.log.read_text().endswith("finishing the calls in progress\n")
