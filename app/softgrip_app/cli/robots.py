@@ -4,14 +4,13 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
-from urllib.parse import urlsplit
 
 import typer
 
 from softgrip.auth.access import Role
 from softgrip.auth.bundle import Bundle
 from softgrip.errors import InputError
-from softgrip.settings import is_loopback, load_settings
+from softgrip.settings import load_settings
 from softgrip_app import tables
 from softgrip_app.cli.output import Json, note, show
 
@@ -43,18 +42,17 @@ def add(
     out: Annotated[Path | None, typer.Option(help="Default: standard output.")] = None,
 ) -> None:
     """Issue a bundle. Its secrets are shown this once; the holder sets SOFTGRIP_BUNDLE to its path."""
-    settings, link = load_settings(), urlsplit(redis)
-    if redis and (role != "robot" or not link.hostname or link.scheme not in ("redis", "rediss")):
-        raise InputError("--redis is for robots, and looks like rediss://HOST:PORT")
+    from softgrip.link.redis_url import RedisUrl
+
+    if redis and role != "robot":
+        raise InputError("--redis is for robots")
     if fleet and (role != "robot" or picker or relaxation or redis):
         raise InputError("--fleet is for a robot that picks on board, which needs no other address")
-    if link.scheme == "redis" and not is_loopback(link.hostname or ""):
-        raise InputError("a robot's Redis password must travel over TLS: use rediss://")
+    settings, link = load_settings(), RedisUrl.parse(redis).for_robots() if redis else None
     if out and (out.exists() or not out.parent.is_dir()):
         raise InputError(f"{out} exists already, or its folder does not")
     with _credentials() as credentials:
         issued = credentials.issue(name, role)
-    place = link.netloc.rpartition("@")[2]
     values = {
         "robot": name if role == "robot" else "",
         "token": issued.token,
@@ -64,8 +62,7 @@ def add(
         "picker_address": picker,
         "relaxation_address": relaxation,
         "tuner_address": tuner,
-        "redis_url": redis
-        and f"{link.scheme}://{issued.redis_user}:{issued.redis_password}@{place}{link.path}",
+        "redis_url": link.with_login(f"{issued.redis_user}:{issued.redis_password}") if link else "",
     }
     bundle = Bundle(settings={key: value for key, value in values.items() if value})
     if out:

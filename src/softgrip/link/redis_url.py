@@ -5,7 +5,7 @@ rediss+sentinel://USER:PASSWORD@HOST:PORT,HOST:PORT/NAME/DB?sentinel_username=U&
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -16,7 +16,7 @@ from softgrip.link.sentinel import PrimaryPool
 from softgrip.settings import is_loopback
 
 _SENTINEL_PORT = 26379
-_FORM = "a Redis URL looks like redis://HOST:PORT, or redis+sentinel://HOST:PORT,HOST:PORT/NAME"
+_FORM = "a Redis URL is redis://HOST:PORT or redis+sentinel://HOST:PORT,HOST:PORT/NAME (rediss for TLS)"
 # Not urlsplit, which refuses a list of hosts that has an IPv6 address in it.
 _PARTS = re.compile(r"([a-zA-Z+]+)://(?:([^/?]*)@)?([^/?]*)([^?]*)(?:\?(.*))?")
 
@@ -45,7 +45,7 @@ class RedisUrl:
         """`options` are redis-py's, for each connection. Nothing is dialled yet."""
         if not self._by_sentinel:
             try:
-                return Redis.from_url(self._text(self.login, self.query), **options)
+                return Redis.from_url(self.with_login(self.login), **options)
             except ValueError:
                 raise InputError(_FORM) from None
         name, db = self._primary()
@@ -56,8 +56,12 @@ class RedisUrl:
             PrimaryPool(name, self._addresses(), options | self._sentinel_login(), options | login)
         )
 
-    def for_robot(self, user: str, password: str) -> str:
-        """The same place with a robot's own login. Only the Sentinels' login is passed on."""
+    def with_login(self, login: str) -> str:
+        """The whole URL. A login is USER:PASSWORD."""
+        return f"{self.scheme}://{login and login + '@'}{self.place}{self.query and '?' + self.query}"
+
+    def for_robots(self) -> Self:
+        """As much of it as a bundle may hold: the place, and the Sentinels' login if that can do no harm."""
         if self.scheme.removesuffix("+sentinel") not in ("redis", "rediss"):
             raise InputError(_FORM)
         hosts = [host for host, _ in self._addresses()]
@@ -67,7 +71,7 @@ class RedisUrl:
         if not self._by_sentinel:
             if len(hosts) > 1:
                 raise InputError(_FORM)
-            return self._text(f"{user}:{password}", "")
+            return replace(self, login="", query="")
         self._primary()
         login = self._sentinel_login()
         if login and login.get("username", "default") == "default":
@@ -75,7 +79,7 @@ class RedisUrl:
                 "the Sentinels' default user can reconfigure them, so no robot may have its password: "
                 "give a sentinel_username that may only run SENTINEL MASTERS"
             )
-        return self._text(f"{user}:{password}", self.query)
+        return replace(self, login="")
 
     @property
     def _by_sentinel(self) -> bool:
@@ -84,9 +88,6 @@ class RedisUrl:
     @property
     def _tls(self) -> bool:
         return self.scheme.startswith("rediss")
-
-    def _text(self, login: str, query: str) -> str:
-        return f"{self.scheme}://{login and login + '@'}{self.place}{query and '?' + query}"
 
     def _addresses(self) -> list[tuple[str, int]]:
         try:
@@ -100,7 +101,9 @@ class RedisUrl:
 
     def _primary(self) -> tuple[str, int]:
         if not (match := re.fullmatch(r"/([^/]+)(?:/([0-9]+)?)?", self.path)):
-            raise InputError(f"{_FORM}, where NAME is the one after `sentinel monitor`")
+            raise InputError(
+                "a Sentinel URL ends in /NAME or /NAME/DB, with the name after `sentinel monitor`"
+            )
         return unquote(match[1]), int(match[2] or 0)
 
     def _sentinel_login(self) -> dict[str, str]:
