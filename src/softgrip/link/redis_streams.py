@@ -19,6 +19,7 @@ from redis.backoff import NoBackoff
 
 from softgrip.errors import UnavailableError
 from softgrip.link import silent_gateway
+from softgrip.link.redis_connections import RedisConnections
 from softgrip.link.redis_url import RedisUrl
 from softgrip.v1.command_pb2 import Command, Reply
 
@@ -26,10 +27,11 @@ log = logging.getLogger(__name__)
 
 M = TypeVar("M", bound=Message)
 
-_BLOCK_S = 2.5
+_BLOCK_MS = 2500
+_HEAD_START_TURNS = 2  # of the event loop: a command reaches the gripper before the next read is sent
 _SOCKET_TIMEOUT_S = 4.0  # longer than any blocking read
-_KEPT_ENTRIES = 100
-_KEPT_S = 3600
+KEPT_ENTRIES = 100
+KEPT_S = 3600
 
 
 def tls_options(url: str, ca_pem: str) -> dict[str, Any]:
@@ -51,6 +53,7 @@ class RedisLink:
             protocol=2,
             **tls_options(url, ca_pem),
         )
+        self._connections = RedisConnections(self._redis.connection_pool, _SOCKET_TIMEOUT_S)
 
     async def ping(self) -> None:
         with self._reaching():
@@ -60,19 +63,23 @@ class RedisLink:
         await self._redis.aclose()
 
     async def send(self, robot_id: str, command: Command, timeout_s: float) -> Reply:
-        command_id, key = os.urandom(12).hex(), _key(robot_id, "commands")
+        command_id, key = os.urandom(12).hex(), stream_key(robot_id, "commands")
         # Two messages, one after the other, parse as their merge.
         wire = command.SerializeToString() + Command(command_id=command_id).SerializeToString()
         with self._reaching():
-            entry_id = await self._redis.xadd(key, {"pb": wire}, maxlen=_KEPT_ENTRIES)
+            entry_id = await self._connections.call(_add(key, wire))
         # An entry's id starts with the server's time, so the reply's id cannot come before this one.
-        replies = self._after(_key(robot_id, "replies"), f"{int(entry_id.split(b'-')[0]) - 1}-0", Reply)
+        last_id = b"%d-0" % (int(entry_id.split(b"-")[0]) - 1)
         try:
             async with asyncio.timeout(timeout_s):
-                return await anext(r async for r in replies if r.command_id == command_id)
+                while True:
+                    replies, last_id = await self._read(stream_key(robot_id, "replies"), last_id, Reply)
+                    for reply in replies:
+                        if reply.command_id == command_id:
+                            return reply
         except TimeoutError:
             with self._reaching():  # it may be nobody's name
-                await self._redis.expire(key, _KEPT_S)
+                await self._redis.expire(key, KEPT_S)
             raise silent_gateway(robot_id, timeout_s) from None
 
     async def admit(self, robots: Mapping[str, tuple[str, str]]) -> None:
@@ -83,32 +90,39 @@ class RedisLink:
                 await self._redis.acl_deluser(user)  # which also ends its connections
             for user in robots.keys() - present:
                 robot_id, sha256 = robots[user]
-                reads, writes = _key(robot_id, "commands"), _key(robot_id, "replies")
+                reads, writes = stream_key(robot_id, "commands"), stream_key(robot_id, "replies")
                 rules = ["reset", "on", f"#{sha256}", f"%R~{reads}", f"%W~{writes}"]
                 commands = ("+xread", "+xrevrange", "+xadd", "+expire", "+ping", "+select")
                 await self._redis.execute_command("ACL", "SETUSER", user, *rules, *commands)
 
     async def listen(self, robot_id: str) -> AsyncIterator[Command]:
-        key = _key(robot_id, "commands")
+        key = stream_key(robot_id, "commands")
         with self._reaching():
             newest = await self._redis.xrevrange(key, count=1)
-        return self._after(key, newest[0][0].decode() if newest else "0", Command)
+        return self._commands_after(key, newest[0][0] if newest else b"0")
 
     async def reply(self, robot_id: str, reply: Reply) -> None:
-        key, batch = _key(robot_id, "replies"), self._redis.pipeline(transaction=False)
-        batch.xadd(key, {"pb": reply.SerializeToString()}, maxlen=_KEPT_ENTRIES)
+        key = stream_key(robot_id, "replies")
         with self._reaching():
-            await batch.expire(key, _KEPT_S).execute()
+            await self._connections.call(_add(key, reply.SerializeToString()), (b"EXPIRE", key, KEPT_S))
 
-    async def _after(self, key: str, last_id: str | bytes, kind: type[M]) -> AsyncIterator[M]:
-        """Tracks the last id, because reading from `$` each time would skip entries."""
+    async def _commands_after(self, key: str, last_id: bytes) -> AsyncIterator[Command]:
         while True:
-            with self._reaching():
-                streams = await self._redis.xread({key: last_id}, block=round(1000 * _BLOCK_S))
-            for entry_id, fields in streams[0][1] if streams else ():
-                last_id = entry_id
-                if (message := _parse(kind, fields)) is not None:
-                    yield message
+            commands, last_id = await self._read(key, last_id, Command)
+            for command in commands:
+                yield command
+            for _ in range(_HEAD_START_TURNS):
+                await asyncio.sleep(0)
+
+    async def _read(self, key: str, last_id: bytes, kind: type[M]) -> tuple[list[M], bytes]:
+        """The next messages and the last one's id. Reading from `$` each time would skip entries."""
+        with self._reaching():
+            streams = await self._connections.call((b"XREAD", b"BLOCK", _BLOCK_MS, b"STREAMS", key, last_id))
+        if not streams:
+            return [], last_id
+        entries = streams[0][1]
+        parsed = [parse_entry(kind, dict(zip(flat[::2], flat[1::2], strict=True))) for _, flat in entries]
+        return [message for message in parsed if message is not None], entries[-1][0]
 
     @contextlib.contextmanager
     def _reaching(self) -> Iterator[None]:
@@ -118,11 +132,15 @@ class RedisLink:
             raise UnavailableError(f"cannot use Redis at {self._name}: {error}") from error
 
 
-def _key(robot_id: str, stream: str) -> str:
+def stream_key(robot_id: str, stream: str) -> str:
     return f"softgrip:v1:{robot_id}:{stream}"
 
 
-def _parse(kind: type[M], fields: dict[bytes, bytes]) -> M | None:
+def _add(key: str, wire: bytes) -> tuple[str | bytes | int, ...]:
+    return b"XADD", key, b"MAXLEN", b"~", KEPT_ENTRIES, b"*", b"pb", wire
+
+
+def parse_entry(kind: type[M], fields: dict[bytes, bytes]) -> M | None:
     try:
         return kind.FromString(fields[b"pb"])
     except (KeyError, DecodeError):
