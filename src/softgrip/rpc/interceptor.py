@@ -63,9 +63,11 @@ class CallInterceptor(grpc.aio.ServerInterceptor):
 
         async def unary(request: Any, context: Context) -> Any:
             access.caller.set(who)
-            # gRPC enforces the caller's deadline; this one is for callers who set none.
-            async with _supervised(method, context), asyncio.timeout(self._max_deadline_s):
-                return await handler.unary_unary(request, context)
+            async with _supervised(method, context):
+                if (left_s := context.time_remaining()) is not None and left_s <= self._max_deadline_s:
+                    return await handler.unary_unary(request, context)  # gRPC enforces that deadline
+                async with asyncio.timeout(self._max_deadline_s):
+                    return await handler.unary_unary(request, context)
 
         async def stream(requests: Any, context: Context) -> Any:
             access.caller.set(who)
@@ -73,10 +75,12 @@ class CallInterceptor(grpc.aio.ServerInterceptor):
             async with _supervised(method, context):
                 return await getattr(handler, form)(requests, context)
 
+        if handler.unary_unary:
+            return handler._replace(unary_unary=unary)
         form = "_".join(
             "stream" if each else "unary" for each in (handler.request_streaming, handler.response_streaming)
         )
-        return handler._replace(**{form: unary if form == "unary_unary" else stream})
+        return handler._replace(**{form: stream})
 
     def _admit(self, method: str, metadata: dict[str, str]) -> access.Caller | None:
         if self._identify is None:
