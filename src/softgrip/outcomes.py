@@ -46,6 +46,14 @@ def state_name(state: PickState.ValueType) -> str:
     return PickState.Name(state).removeprefix("PICK_STATE_").lower()
 
 
+def plan_of(pick: Pick) -> Pick:
+    """A copy without its result."""
+    plan = Pick()
+    plan.CopyFrom(pick)
+    plan.ClearField("result")
+    return plan
+
+
 def models_of(pick: Pick) -> list[str]:
     """Those of its plan, and then that of its hold."""
     return [*pick.models, *filter(None, [pick.result.relaxation_model])]

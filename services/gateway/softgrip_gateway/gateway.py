@@ -8,7 +8,7 @@ import grpc
 from softgrip.grippers import Gripper, GripperError
 from softgrip.loops import run_together
 from softgrip.names import is_name
-from softgrip.outcomes import PLAN_EXPIRED, Refusal, is_final
+from softgrip.outcomes import PLAN_EXPIRED, Refusal, is_final, plan_of
 from softgrip.v1 import command_pb2 as pb
 from softgrip.v1 import common_pb2 as why
 from softgrip.v1.picker_pb2 import Pick
@@ -191,15 +191,16 @@ class Gateway:
         self._stop_keys.append(key)
         self._guard.stop()
         hold = self._hold
-        halting = asyncio.create_task(self._gripper.halt() if not hold or hold.freeze() else asyncio.sleep(0))
-        asyncio.get_running_loop().call_soon(
-            self._save_latch
-        )  # after the halt has set out, before it is back
+        # The latch is written after the halt has set out, and before it is back.
+        asyncio.get_running_loop().call_soon(self._save_latch)
         try:
-            await halting
+            if not hold or hold.freeze():
+                await self._gripper.halt()
         except GripperError as error:
             if hold:  # otherwise nothing was moving
                 return Refusal(why.REASON_GRIPPER_FAULT, f"latched, but could not halt: {error}")
+        finally:
+            await asyncio.sleep(0)  # so no answer comes before that write, however quick the halt was
         return None
 
     def _find(self, pick_id: str) -> pb.Reply:
@@ -207,10 +208,8 @@ class Gateway:
             if self.journal.lost:
                 return self._reply(Refusal(why.REASON_JOURNAL_FAULT, "the journal may have lost that pick"))
             return self._reply(Refusal(why.REASON_UNKNOWN_PICK, "that pick was never gripped"))
-        reply, plan = self._reply(None, entry.pick.result), Pick()
-        plan.CopyFrom(entry.pick)
-        plan.ClearField("result")
-        reply.plan = plan.SerializeToString()
+        reply = self._reply(None, entry.pick.result)
+        reply.plan = plan_of(entry.pick).SerializeToString()
         return reply
 
     def _planned(self, command: pb.Command) -> Pick:

@@ -113,7 +113,7 @@ class Journal:
         try:
             with self._db:
                 first()
-                self._db.execute(_UPDATE_STATE, dataclasses.astuple(state))
+                self._db.execute(_UPDATE_STATE, tuple(vars(state).values()))
                 for sequence, entry in enumerate(self._unsaved.values(), self._sequence + 1):
                     earlier = self._number(
                         "SELECT sequence FROM records WHERE pick_id = ?", entry.pick.pick_id

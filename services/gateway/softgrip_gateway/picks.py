@@ -154,4 +154,6 @@ class Picks:
 
 
 def _log(pick: Pick) -> None:
-    log.info("pick %s: %s %s", pick.pick_id, state_name(pick.result.state), pick.result.detail)
+    """Later, so that no move waits for the log."""
+    words = pick.pick_id, state_name(pick.result.state), pick.result.detail
+    asyncio.get_running_loop().call_soon(log.info, "pick %s: %s %s", *words)

@@ -92,27 +92,31 @@ class Commands:
 
     async def find(self, robot_id: str, pick_id: str) -> pb.PickResult | None:
         """What the robot's journal says of a pick, if anything."""
-        reply = await self._link.send(robot_id, pb.Command(pick_id=pick_id, find=pb.Signal()), _FIND_S)
+        reply = await self._ask_journal(robot_id, pick_id)
         return reply.result if reply.HasField("result") else None
 
     async def latest(self, pick_id: str) -> Pick:
         """The stored record, brought up to date by its gateway if that answers."""
-        pick = await self._plans.get(require_name("pick_id", pick_id))
-        require_own(pick.robot_id)
+        pick = await self._stored(pick_id)
         if not is_final(pick.result.state) or _unheard(pick):
             with contextlib.suppress(UnavailableError):
-                reply = await self._link.send(
-                    pick.robot_id, pb.Command(pick_id=pick_id, find=pb.Signal()), _FIND_S
-                )
+                reply = await self._ask_journal(pick.robot_id, pick_id)
                 if reply.HasField("result"):
                     pick.result.CopyFrom(reply.result)
                 elif reply.refusal == why.REASON_UNKNOWN_PICK and _left_s(pick) < 0 and not pick.result.trace:
                     pick.result.CopyFrom(PLAN_EXPIRED.result())
         return pick
 
-    async def _plan(self, pick_id: str) -> Pick:
+    async def _ask_journal(self, robot_id: str, pick_id: str) -> pb.Reply:
+        return await self._link.send(robot_id, pb.Command(pick_id=pick_id, find=pb.Signal()), _FIND_S)
+
+    async def _stored(self, pick_id: str) -> Pick:
         pick = await self._plans.get(require_name("pick_id", pick_id))
         require_own(pick.robot_id)
+        return pick
+
+    async def _plan(self, pick_id: str) -> Pick:
+        pick = await self._stored(pick_id)
         if _unheard(pick):  # the journal will say
             pick.result.CopyFrom(pb.PickResult(state=pb.PICK_STATE_PLANNED))
         return pick
