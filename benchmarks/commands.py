@@ -1,144 +1,251 @@
-"""From issuing a command to the driver's write, against a bare XADD to XREAD on the same Redis.
+"""From the client's call to the driver's write, against the bare transports of the same hops.
 
-The gateway and the bare reader are each a process of their own, and note the monotonic clock,
-which all processes share. The driver is the simulator, so the gripper's own wire is left out.
+A thin robot's command goes through a real picker and Redis, with TLS and PostgreSQL; an on-board
+robot's through its own picker. Each part is `softgrip` in a process of its own, and notes the
+monotonic clock, which all processes share. Bare calls take turns with the real ones.
+
+The driver is the simulator, so the gripper's own wire is left out. Its time runs faster, to fit in more
+picks. A stop is timed while the fingers close on a fruit, and a release while they hold one.
 """
 
-import asyncio
-import logging
+import collections
+import contextlib
+import ctypes
 import multiprocessing
+import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import common
 
 import numpy as np
 import psutil
-from redis.asyncio import Redis
 
-from softgrip.grippers import load_profile
+import bare
+from robots import frames
+from softgrip import Client
 from softgrip.link.redis_streams import RedisLink
-from softgrip.settings import load_settings
-from softgrip.v1.command_pb2 import Command, ForceWindow, GripOrder, Signal, Stamp
-from softgrip_app.robot import open_journal, start_gateway
-from softgrip_app.wiring import assembling
+from softgrip.rpc.channel import open_channel
+from softgrip.settings import Settings, reveal
+from softgrip.v1.command_pb2 import PICK_STATE_GRIPPING, PICK_STATE_HOLDING
+from softgrip_app import cli, wiring
 from softgrip_sim.rig import Rig
-from tests.support import Daemon, RedisServer
+from tests.servers import Fleet, Postgres
+from tests.support import Daemon, RedisServer, accepts, free_port, succeeds, wait_for
 
-WINDOW = ForceWindow(hold_min_n=1.5, target_n=2, setting_n=3, limit_n=7)
-ORDER = GripOrder(crop="blueberry", window=WINDOW, diameter_mm=17, diameter_tolerance_mm=3, max_squeeze_mm=4)
-QUIET_S = 0.01  # between commands, as on a robot: both readers have gone back to sleep
-
-
-class Stopwatch(Rig):
-    """Notes its first write after each time that it is armed."""
-
-    def note(self):
-        if not self.written_s.value:
-            self.written_s.value = time.monotonic()
-
-    async def move(self, move):
-        self.note()
-        await super().move(move)
-
-    async def halt(self):
-        self.note()
-        await super().halt()
+SPEED = 3  # of the simulator's time
+QUIET_S = 0.03  # before each call, as on a robot: every process has gone back to sleep
+HOLD_S = 1.0 / SPEED  # past the pull
+COMMANDS = ("grip", "unprepared_grip", "stop", "release")
+BARE = {
+    "bare": 0,
+    "bare_and_disk": bare.WRITES_DISK,
+    "bare_with_plan": bare.READS_PLAN,
+    "bare_with_plan_and_disk": bare.READS_PLAN | bare.WRITES_DISK,
+}
+SPAWN = multiprocessing.get_context("spawn")
 
 
-def gateway(url, written_s):
-    logging.disable()  # each stop would raise an alarm
+class Marks(ctypes.Structure):
+    """Shared by every process. `awaited` is the command that is being timed."""
 
-    async def main():
-        rig = Stopwatch(load_profile("rg2-ft"))
-        rig.written_s = written_s
-        async with assembling(load_settings()) as parts:
-            await start_gateway(parts, await parts.link(url), "robot", rig, open_journal(parts, "robot"))
-            written_s.value = 1
-            await parts.until(asyncio.Event())
+    _fields_ = [
+        ("awaited", ctypes.c_char * 8),
+        ("sent_s", ctypes.c_double),
+        ("written_s", ctypes.c_double),
+        ("closing", ctypes.c_bool),
+    ]
 
-    asyncio.run(main())
-
-
-def bare_reader(url, written_s):
-    async def main():
-        redis, last_id = Redis.from_url(url, protocol=2), "0"
-        while True:
-            for _, entries in await redis.xread({"bare": last_id}, block=1000):
-                written_s.value, last_id = time.monotonic(), entries[-1][0]
-
-    asyncio.run(main())
+    def expect(self, command):
+        self.awaited, self.sent_s, self.written_s = command.encode(), 0, 0
 
 
-async def time_commands(url, written_s, rounds):
-    link, redis, payload = RedisLink(url), Redis.from_url(url, protocol=2), ORDER.SerializeToString()
-    times_s = {"redis": [], "grip": [], "stop": [], "release": []}
+def softgrip(marks, log, environment, *arguments):
+    """The real command, with a simulator that notes the awaited write."""
 
-    async def timed(name, sending):
-        await asyncio.sleep(QUIET_S)
-        written_s.value, issued_s = 0, time.monotonic()
-        answer = await sending
-        while not written_s.value:
-            await asyncio.sleep(0.001)
-        times_s[name].append(written_s.value - issued_s)
-        return answer
+    class Stopwatch(Rig):
+        def __init__(self, profile):
+            super().__init__(profile, clock=lambda: SPEED * time.monotonic())
+            self.gripping = False
 
-    while not written_s.value:
-        await asyncio.sleep(0.1)
-    status = (await link.send("robot", Command(acquire_s=60), 5)).status
-    for number in range(rounds):
-        first, second = (
-            Stamp(epoch=status.epoch, sequence=2 * number + n, deadline_s=status.time_s + 30) for n in (1, 2)
-        )
-        await link.send("robot", Command(stamp=first, renew=Signal()), 5)
-        pick_id = f"pick-{number}"
-        grip = asyncio.create_task(
-            timed("grip", link.send("robot", Command(pick_id=pick_id, stamp=first, grip=ORDER), 5))
-        )
-        await asyncio.sleep(2 * QUIET_S)
-        while not written_s.value:
-            await asyncio.sleep(0.001)
-        grip_written_s = written_s.value
-        await link.send("robot", Command(stop=Signal()), 5)  # cuts the grip short, to save time
-        await grip
-        assert written_s.value == grip_written_s
-        await timed(
-            "release", link.send("robot", Command(pick_id=pick_id, stamp=second, release=Signal()), 5)
-        )
-        status = (await timed("stop", link.send("robot", Command(stop=Signal()), 5))).status
-        await link.send("robot", Command(reset_stop_id=status.stop_id), 5)
-        for _ in range(3):
-            await timed("redis", redis.xadd("bare", {"pb": payload}))
-    await asyncio.gather(link.aclose(), redis.aclose())
-    return times_s
+        def observe(self, order, state):
+            self.gripping, marks.closing = state == PICK_STATE_GRIPPING, False
+            super().observe(order, state)
+
+        async def move(self, move):
+            if self.gripping:
+                note(b"grip")
+                marks.closing |= move.width_mm < self._width_mm - 1
+            elif move.width_mm > self._width_mm:  # a hold squeezes again by itself
+                note(b"release")
+            await super().move(move)
+
+        async def halt(self):
+            if marks.closing:  # or else it came too late, and is not timed
+                note(b"stop")
+            await super().halt()
+
+    def note(command):
+        if marks.awaited == command and not marks.written_s:
+            marks.written_s = time.monotonic()
+
+    def send(link, robot_id, command, timeout_s, send=RedisLink.send):
+        if not marks.sent_s and command.WhichOneof("action") == marks.awaited.decode():
+            marks.sent_s = time.monotonic()
+        return send(link, robot_id, command, timeout_s)
+
+    wiring.Rig, RedisLink.send = Stopwatch, send
+    os.environ.update(environment)
+    os.dup2(os.open(log, os.O_CREAT | os.O_WRONLY), 2)
+    cli.main([str(each) for each in arguments])
+
+
+class Robot:
+    """Times one placement's commands, each followed by its bare calls."""
+
+    def __init__(self, client, operator, bare_channel, marks, frame):
+        self.client, self._operator, self._marks, self._frame = client, operator, marks, frame
+        self._bare = bare_channel.unary_unary(bare.METHOD, _registered_method=True)
+        self._threads = ThreadPoolExecutor(2)
+        self.whole_s, self.link_s = collections.defaultdict(list), collections.defaultdict(list)
+
+    def round(self, lease):
+        pick = self.client.plan(self._frame)[0]
+        lease.prepare(pick)
+        if self._timed("grip", lease.grip, pick).result().result.state == PICK_STATE_HOLDING:
+            time.sleep(HOLD_S)
+            self._timed("release", lease.release, pick).result()
+        else:
+            lease.release(pick)
+
+        pick = self.client.plan(self._frame)[0]
+        gripping = self._timed("unprepared_grip", lease.grip, pick)
+        wait_for(lambda: self._marks.closing or gripping.done())
+        status = self._timed("stop", self.client.stop).result()
+        gripping.result()
+        lease.release(pick)
+        self._operator.reset(status.stop_id)
+
+        for name, flags in BARE.items():
+            self._timed(name, self._bare, bytes([flags]) + bytes(80)).result()
+
+    def _timed(self, name, call, *arguments):
+        """Returns at the driver's write, with the call's future."""
+        marks, called_s = self._marks, []
+
+        def issue():
+            time.sleep(QUIET_S)
+            marks.expect(name.removeprefix("unprepared_") if name in COMMANDS else "")
+            called_s.append(time.monotonic())
+            return call(*arguments)
+
+        calling = self._threads.submit(issue)
+        time.sleep(QUIET_S + 0.02)  # so that this thread is asleep while the command travels
+        wait_for(lambda: called_s and (marks.written_s or (name in COMMANDS and calling.done())), 10)
+        if marks.written_s:
+            self.whole_s[name].append(marks.written_s - called_s[0])
+            self.link_s[name].append(marks.written_s - marks.sent_s)
+        return calling
+
+
+def start_robots(stack, home, marks):
+    """A thin robot and an on-board one."""
+
+    def start(target, *arguments):
+        (process := SPAWN.Process(target=target, args=arguments)).start()
+        stack.callback(process.kill)
+
+    (postgres := Postgres()).start()
+    stack.callback(postgres.remove)
+    database = postgres.new_database()
+    fleet = stack.enter_context(Fleet(home, database, vision=1, hardness=1, relaxation=1))
+    fleet.ports["picker"] = free_port()  # started here, so that it notes its sends
+    admitted = {name: fleet.admit(name) for name in ("thin", "on-board")}
+    operator = stack.enter_context(Client("thin", settings=fleet.admit("operator", "operator")))
+    picker = fleet.ports["picker"]
+    start(softgrip, marks, home / "picker", fleet.environment, "serve", "picker", "--port", picker)
+    ports = {name: free_port() for name in ("on-board", "bare picker", "bare on board")}
+    start(bare.run, bare.picker, marks, ports["bare picker"], fleet.secrets, fleet.redis.url, database)
+    start(bare.run, bare.gateway, marks, home, fleet.secrets, fleet.redis.url)
+    start(bare.run, bare.on_board, marks, ports["bare on board"], home)
+    wait_for(lambda: accepts(picker))
+
+    def robot(name, *arguments):
+        given = admitted[name].model_dump(exclude_unset=True) | {"home": home / name}
+        given |= {key: reveal(given[key]) for key in ("token", "redis_url")}
+        environment = {f"SOFTGRIP_{key.upper()}": str(value) for key, value in given.items()}
+        start(softgrip, marks, home / f"{name}.log", environment, *arguments)
+
+    robot("thin", "gateway", "--gripper", "sim:rg2-ft", "--port", 0)
+    robot("on-board", "serve", "--fleet", f"127.0.0.1:{picker}", "--port", ports["on-board"])
+    local = Settings(robot="on-board", picker_address=f"127.0.0.1:{ports['on-board']}")
+    local.gateway_address = admitted["on-board"].gateway_address
+    frame, robots = next(frames(home, with_boxes=True)), {}
+    for name, settings, port in (
+        ("thin", admitted["thin"], ports["bare picker"]),
+        ("on_board", local, ports["bare on board"]),
+    ):
+        client = stack.enter_context(Client(settings=settings))
+        wait_for(lambda client=client: succeeds(lambda: client.plan(frame)), 120)
+        wait_for(lambda port=port: accepts(port))
+        channel = stack.enter_context(open_channel(f"127.0.0.1:{port}", settings))
+        robots[name] = Robot(client, operator if name == "thin" else client, channel, marks, frame)
+    wait_for(lambda: robots["on_board"].client.status().permit_s)
+    return robots
+
+
+def quantiles_us(times_s):
+    return dict(zip(("p50", "p99"), 1e6 * np.quantile(times_s, [0.5, 0.99]), strict=True))
+
+
+def compare(times_s, *, thin):
+    """`vs_bare` has only the network's hops under it; `vs_durable` also the disk, where a command needs it."""
+    us, report = {name: quantiles_us(each) for name, each in times_s.items()}, {}
+    for name in COMMANDS:
+        hops = "bare_with_plan" if thin and name.endswith("grip") else "bare"
+        durable = f"{hops}_and_disk" if name in ("grip", "release") else hops
+        report[name] = {"count": len(times_s[name])} | {f"{p}_us": each for p, each in us[name].items()}
+        for rival, each in (("bare", hops), ("durable", durable)):
+            report[name] |= {
+                f"{rival}_p50_us": us[each]["p50"],
+                f"vs_{rival}": us[name]["p50"] / us[each]["p50"],
+            }
+    return report
+
+
+def gateway_mb(home):
+    """Of a gateway that carries nothing of this script's."""
+    with contextlib.ExitStack() as stack:
+        (redis := RedisServer(home)).start()
+        stack.callback(redis.kill)
+        daemon = Daemon(home / "log", "gateway", "--gripper", "sim:rg2-ft", "--redis", redis.url, "--port", 0)
+        stack.callback(daemon.kill)
+        return psutil.Process(daemon.wait().process.pid).memory_info().rss / 1e6
 
 
 def measure(options):
-    redis, spawn = RedisServer(options.home), multiprocessing.get_context("spawn")
-    redis.start()
-    written_s = spawn.RawValue("d", 0)
-    readers = [
-        spawn.Process(target=each, args=(redis.url, written_s), daemon=True)
-        for each in (bare_reader, gateway)
-    ]
-    daemon = Daemon(
-        options.home / "log", "gateway", "--gripper", "sim:rg2-ft", "--redis", redis.url, "--port", 0
-    )
-    try:
-        for reader in readers:
-            reader.start()
-        memory_mb = psutil.Process(daemon.wait().process.pid).memory_info().rss / 1e6
-        times_s = asyncio.run(time_commands(redis.url, written_s, 100 if options.quick else 600))
-    finally:
-        for each in (*readers, daemon, redis):
-            each.kill()
-    times_s["all_commands"] = times_s["grip"] + times_s["release"] + times_s["stop"]
-    us = {
-        name: dict(zip(("p50", "p99"), 1e6 * np.quantile(each, [0.5, 0.99]), strict=True))
-        for name, each in times_s.items()
+    marks = SPAWN.RawValue(Marks)
+    with contextlib.ExitStack() as stack:
+        robots = start_robots(stack, options.home, marks)
+        leases = {robot: stack.enter_context(robot.client.lease(60)) for robot in robots.values()}
+        for number in range(1 + (options.rounds or (4 if options.quick else 60))):
+            for robot, lease in leases.items():
+                robot.round(lease)
+                if not number:  # it opened the connections
+                    robot.whole_s.clear()
+                    robot.link_s.clear()
+    # The Redis hop alone: from the picker's send.
+    link_s = robots["thin"].link_s
+    times_s = {"redis": link_s["bare"], **{name: link_s[name] for name in COMMANDS}}
+    times_s["all_commands"] = [each for name in COMMANDS for each in link_s[name]]
+    us = {name: quantiles_us(each) for name, each in times_s.items()}
+    return {
+        **{name: compare(robot.whole_s, thin=name == "thin") for name, robot in robots.items()},
+        "microseconds": us,
+        **{f"{p}_vs_redis": us["all_commands"][p] / us["redis"][p] for p in ("p50", "p99")},
+        "gateway_mb": gateway_mb(options.home),
     }
-    ratios = {f"{p}_vs_redis": us["all_commands"][p] / us["redis"][p] for p in ("p50", "p99")}
-    return {"microseconds": us, **ratios, "gateway_mb": memory_mb}
 
 
 if __name__ == "__main__":
-    common.run(measure)
+    common.run(measure, rounds={"type": int, "help": "each has two picks by each robot"})
