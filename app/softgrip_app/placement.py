@@ -1,6 +1,6 @@
 """The picker's two places. The services are the same; only what they are joined to differs."""
 
-from softgrip.link import Link
+from softgrip.link import FleetLink, Link
 from softgrip.link.memory import MemoryLink
 from softgrip.link.redis_streams import RedisLink
 from softgrip.models.crops import CropStore
@@ -49,7 +49,7 @@ def picker(
 
 def in_cluster(
     parts: Assembly,
-    shared: Link,
+    shared: FleetLink,
     frames: FrameStore,
     here: str,
     *,
@@ -69,13 +69,15 @@ def in_cluster(
     engine, link, credentials = parts.engine, AttachedLink(shared), parts.credentials
     crops = CropStore(parts.store, parts.settings.home)
     records, fleet, monitor = Records(engine), Fleet(engine, link), Monitor(engine, crops)
-    for loop in (fleet.follow(), fleet.contacts.keep_saved(), records.keep_expiring_plans(), monitor.watch()):
+    for loop in (link.bridge(), fleet.follow(), records.keep_expiring_plans(), monitor.watch()):
         parts.start(loop)
     if credentials and isinstance(shared, RedisLink):
         parts.start(credentials.admit_robots(shared))
     versions, identify = VersionsInUse(parts.store, crops), credentials.identify if credentials else None
     return [
-        picker(parts, link, DatabasePlans(records), fleet, frames, here, models_here=models_here),
+        picker(
+            parts, link, DatabasePlans(records), fleet, frames, here, models_here=models_here, crops=crops
+        ),
         RecordServicer(engine, frames, fleet.heard),
         FleetServicer(fleet, link, Permits(engine), versions, monitor, identify, resident),
     ]

@@ -11,9 +11,9 @@ import grpc
 
 from softgrip.formats.files import read_bytes
 from softgrip.grippers import Gripper, load_profile
-from softgrip.link import Link
+from softgrip.link import FleetLink
 from softgrip.link.memory import MemoryLink
-from softgrip.link.redis_streams import RedisLink
+from softgrip.link.redis_fleet import RedisFleetLink
 from softgrip.loops import cancel_until_done
 from softgrip.models.store import ModelStore
 from softgrip.rpc.channel import open_async_channel
@@ -73,11 +73,11 @@ class Assembly:
     def store(self) -> ModelStore:
         return ModelStore(self.settings.models)
 
-    async def link(self, redis_url: str | None, *, wait: bool = False) -> Link:
+    async def link(self, redis_url: str | None, *, wait: bool = False) -> FleetLink:
         """With `wait`, Redis may come up later."""
         if not redis_url:
             return MemoryLink()
-        link = RedisLink(redis_url, self.settings.trusted_pem)
+        link = RedisFleetLink(redis_url, self.settings.trusted_pem)
         self.stack.push_async_callback(link.aclose)
         if not wait:
             await link.ping()

@@ -5,15 +5,17 @@ import contextlib
 from datetime import UTC
 
 import pytest
+from redis import Redis
 
 from softgrip.auth.credentials import Credentials
-from softgrip.errors import UnavailableError
+from softgrip.errors import RefusedError, UnavailableError
 from softgrip.grippers import load_profile
 from softgrip.link.memory import MemoryLink
 from softgrip.settings import load_settings
-from softgrip.v1.command_pb2 import Command, Signal, Stamp
+from softgrip.v1.command_pb2 import Command, GatewayStatus, Reply, Signal, Stamp
 from softgrip_app.robot import open_journal, start_gateway
 from softgrip_app.wiring import assembling
+from softgrip_records.attached import AttachedLink
 from softgrip_records.fleet import Fleet
 from tests.gateway.bench import FaultyRig, order
 from tests.support import eventually
@@ -25,6 +27,10 @@ async def parts():
         yield parts
 
 
+def replica(engine, link):
+    return Fleet(engine, AttachedLink(link))
+
+
 def gateway(parts, link, name, rig=None):
     return start_gateway(parts, link, name, rig or FaultyRig(load_profile("rg2")), open_journal(parts, name))
 
@@ -32,7 +38,7 @@ def gateway(parts, link, name, rig=None):
 @pytest.mark.parametrize("everyone", [False, True])
 async def test_a_stop_outlives_its_replica_and_latches_once(redis, engine, parts, everyone):
     link = await parts.link(redis.url)
-    here, doomed = await gateway(parts, link, "here"), Fleet(engine, link)
+    here, doomed = await gateway(parts, link, "here"), replica(engine, link)
     for robot_id in ("here", "away"):
         await doomed.heard(robot_id)
     if everyone:
@@ -41,7 +47,7 @@ async def test_a_stop_outlives_its_replica_and_latches_once(redis, engine, parts
         with pytest.raises(UnavailableError, match="repeated until it does"):
             await doomed.stop("away", "key")
     for _ in range(2):
-        parts.start(Fleet(engine, link).follow())
+        parts.start(replica(engine, link).follow())
     away = await gateway(parts, link, "away")
     await eventually(lambda: away.status().stopped)
     await asyncio.sleep(1.5)  # long enough for both replicas to repeat it
@@ -49,7 +55,7 @@ async def test_a_stop_outlives_its_replica_and_latches_once(redis, engine, parts
 
 
 async def test_a_stop_of_a_misspelt_name_is_not_kept(engine):
-    fleet = Fleet(engine, MemoryLink())
+    fleet = replica(engine, MemoryLink())
     with pytest.raises(UnavailableError, match="no such robot"):
         await fleet.stop("robto-1", "key")
     assert await fleet.survey() == []
@@ -57,7 +63,7 @@ async def test_a_stop_of_a_misspelt_name_is_not_kept(engine):
 
 async def test_no_grip_overtakes_a_stop_that_another_replica_keeps(engine, parts):
     link = await parts.link(None)
-    first, second = Fleet(engine, link), Fleet(engine, link)
+    first, second = replica(engine, link), replica(engine, link)
     await first.heard("r")
     await first.stop_all(0)
     with pytest.raises(UnavailableError):
@@ -71,7 +77,7 @@ async def test_a_stop_needs_no_database(parts, postgres, monkeypatch):
     monkeypatch.setenv("SOFTGRIP_DATABASE_URL", postgres.new_database())
     async with assembling(load_settings()) as cluster:
         link = await parts.link(None)
-        fleet, robot = Fleet(cluster.engine, link), await gateway(parts, link, "r")
+        fleet, robot = replica(cluster.engine, link), await gateway(parts, link, "r")
         await fleet.heard("r")
         postgres.kill()
         with contextlib.ExitStack() as afterwards:
@@ -93,7 +99,7 @@ async def test_a_silent_robot_is_listed_with_the_contact_and_permit_that_another
     engine, monkeypatch
 ):
     monkeypatch.setattr("softgrip_records.contacts._SAVE_S", 0.01)
-    first, second = (Fleet(engine, MemoryLink()) for _ in range(2))
+    first, second = (replica(engine, MemoryLink()) for _ in range(2))
     for name in ("heard", "never"):
         Credentials(engine).issue(name, "robot")
     first.contacts.note("heard", permit_s=900)
@@ -106,3 +112,52 @@ async def test_a_silent_robot_is_listed_with_the_contact_and_permit_that_another
     heard, never = await second.survey()
     assert (heard.last_contact_at.ToDatetime(UTC), heard.permit_ends_at.ToDatetime(UTC)) == noted
     assert (heard.HasField("status"), never.HasField("last_contact_at")) == (False, False)
+
+
+async def test_a_retired_robot_is_removed_with_its_stop_and_credentials_but_not_while_it_answers(
+    engine, parts
+):
+    link, credentials = await parts.link(None), Credentials(engine)
+    first, second = replica(engine, link), replica(engine, link)
+    await gateway(parts, link, "working")
+    credentials.issue("ana", "operator")
+    for name in ("working", "retired"):
+        credentials.issue(name, "robot")
+        await asyncio.gather(first.heard(name), second.heard(name))
+    assert await first.stop_all(0) == (["working"], ["retired"])
+    with pytest.raises(RefusedError, match="still answers"):
+        await first.require_silent("working")
+    await first.require_silent("retired")
+    assert [await first.remove(name) for name in ("retired", "retired", "ana")] == [True, False, False]
+    credentials.refresh()
+    assert [holder.name for holder in credentials.holders] == ["ana", "working"]
+    for fleet in (second, first):  # the second has not yet noticed
+        assert await fleet.stop_all(0) == (["working"], [])
+        assert [robot.robot_id for robot in await fleet.survey()] == ["working"]
+
+
+async def test_a_crowd_on_another_replica_is_listed_and_stopped_over_a_few_connections(redis, engine, parts):
+    far, names, asked = AttachedLink(await parts.link(redis.url)), [f"r{n:03}" for n in range(150)], []
+    fleet = replica(engine, await parts.link(redis.url))
+
+    async def robot(name):
+        async with far.attach(name) as attachment:
+            attachment.heard(GatewayStatus(spooled=int(name[1:]), permit_s=60))
+            async for command in attachment.commands:
+                asked.append(command.WhichOneof("action"))
+                status = GatewayStatus(stopped=True, permit_s=60)
+                attachment.heard(status)
+                await far.reply(name, Reply(command_id=command.command_id, status=status))
+
+    await asyncio.gather(*map(fleet.heard, [*names, "away"]))
+    for work in (*map(robot, names), far.bridge()):
+        parts.start(work)
+    with pytest.MonkeyPatch.context() as patch:  # however slow this machine is
+        patch.setattr("softgrip_records.attached._RECENT_S", 600)
+        patch.setattr("softgrip_records.fleet._ANSWER_S", 3)
+        away, *others = await fleet.survey()
+        assert (away.HasField("status"), [each.status.spooled for each in others]) == (False, [*range(150)])
+        assert await fleet.stop_all(0) == (names, ["away"])
+    assert asked == ["stop"] * 150
+    with Redis.from_url(redis.url) as client:
+        assert len(client.client_list()) < 10

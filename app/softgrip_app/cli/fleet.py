@@ -20,7 +20,8 @@ from softgrip_app.cli.output import Json, Report, show
 from softgrip_app.harvest import describe_pick
 
 app = typer.Typer(
-    help="Stop, reset and assign robots, and read their records, through a picker.", no_args_is_help=True
+    help="Stop, reset, assign and remove robots, and read their records, through a picker.",
+    no_args_is_help=True,
 )
 
 Picker = Annotated[str | None, typer.Option(metavar="HOST:PORT")]
@@ -62,6 +63,15 @@ def reset(robots: list[str], picker: Picker = None, as_json: Json = False) -> No
         with Client(robot_id, picker) as robot:
             robot.reset(robot.status().stop_id)
     show({"reset": robots}, as_json, f"Reset: {', '.join(robots)}.")
+
+
+@app.command()
+def remove(robots: list[str], picker: Picker = None, as_json: Json = False) -> None:
+    """Forget retired robots, and revoke their credentials. Their picks stay."""
+    with _fleet(picker) as fleet:
+        for robot_id in robots:
+            fleet.RemoveRobot(pb.RemoveRobotRequest(robot_id=robot_id), timeout=_CALL_S)
+    show({"removed": robots}, as_json, f"Removed: {', '.join(robots)}.")
 
 
 @app.command()

@@ -38,7 +38,9 @@ async def _attach(gateway: Gateway, permit: Permit, stub: Any, outage: WarnOnce)
 
     async def ask() -> None:
         while True:
-            outgoing.put_nowait(AttachRequest(robot_id=gateway.robot_id, asked_at_s=permit.now_s()))
+            outgoing.put_nowait(
+                AttachRequest(robot_id=gateway.robot_id, asked_at_s=permit.now_s(), status=gateway.status())
+            )
             await asyncio.sleep(min(_ASK_S, max(_RETRY_S, permit.left_s / 4)))
 
     async def requests() -> AsyncIterator[AttachRequest]:

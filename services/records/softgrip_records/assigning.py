@@ -1,6 +1,7 @@
 """Assigns robots their fruit, and says which model then plans it."""
 
 import contextlib
+import functools
 
 import sqlalchemy as sa
 
@@ -9,14 +10,20 @@ from softgrip.db import reading
 from softgrip.db.schema import inspections, robots
 from softgrip.errors import InputError, require_between
 from softgrip.formats.inspections import cultivar_name
-from softgrip.models.assignments import Assignment, Assignments, change_assignments, usual_name
+from softgrip.models.assignments import (
+    Assignment,
+    Assignments,
+    change_assignments,
+    read_assignments,
+    usual_name,
+)
 from softgrip.models.choice import Choices
 from softgrip.models.crops import CropStore
-from softgrip.models.store import is_shipped
+from softgrip.models.store import ModelStore, is_shipped
 from softgrip.names import require_name
 from softgrip.v1 import fleet_pb2 as pb
 
-_MAX_ROBOTS = 1000
+_MAX_ROBOTS = 10_000
 
 
 def assign(crops: CropStore, request: pb.AssignRequest) -> list[pb.RobotAssignment]:
@@ -51,18 +58,28 @@ def assign(crops: CropStore, request: pb.AssignRequest) -> list[pb.RobotAssignme
     return describe_robots(crops, Choices.read(crops.store), sorted(covered))
 
 
+def forget(store: ModelStore, robot_id: str) -> bool:
+    """Whether it had an assignment."""
+
+    def edit(assignments: Assignments) -> None:
+        assignments.robots.pop(robot_id, None)
+
+    if assigned := robot_id in read_assignments(store).robots:
+        change_assignments(store, edit)
+    return assigned
+
+
 def describe_robots(crops: CropStore, choices: Choices, names: list[str]) -> list[pb.RobotAssignment]:
     """A robot that is not assigned is described as if its frames named no crop."""
-    described, versions = [], dict[str, tuple[str, str]]()
+    described, crop_named = [], functools.cache(crops.get)
+    resolve = functools.cache(crops.store.resolve)
     for name in names:
         assigned = choices.assignments.robots.get(name)
         described.append(robot := pb.RobotAssignment(robot_id=name, **(dict(assigned) if assigned else {})))
         with contextlib.suppress(InputError):  # its crop or its model is gone, as its plans will say
-            choice = choices.choose(name, crops.get(robot.crop or DEFAULT_CROP))
+            choice = choices.choose(name, crop_named(robot.crop or DEFAULT_CROP))
             if choice.model:
-                if choice.model not in versions:
-                    versions[choice.model] = crops.store.resolve("hardness", choice.model)
-                model, version = versions[choice.model]
+                model, version = resolve("hardness", choice.model)
                 robot.model = f"hardness/{model}@{version}"
                 robot.uncalibrated = choice.stand_in or is_shipped("hardness", model, version)
                 robot.canary = model in choices.canaries and choices.canaries[model].version == version

@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import Callable
 from typing import Any
 
 import grpc
 
 from softgrip.auth.access import caller, require_own
-from softgrip.errors import InputError, RefusedError, UnauthenticatedError, UnavailableError
+from softgrip.errors import InputError, NotFoundError, RefusedError, UnauthenticatedError, UnavailableError
 from softgrip.loops import run_together
 from softgrip.models.assignments import end_canary
 from softgrip.models.mirror import Ref
@@ -21,6 +22,8 @@ from softgrip_records.fleet import Fleet
 from softgrip_records.in_use import VersionsInUse
 from softgrip_records.monitor import Monitor
 from softgrip_records.permits import Permits
+
+log = logging.getLogger(__name__)
 
 _SILENCE_S = 20.0
 _PIECE_BYTES = 2**18
@@ -57,8 +60,7 @@ class FleetServicer(fleet_pb2_grpc.FleetServiceServicer):
         robot_id = require_own(require_name("robot_id", first.robot_id))
         if robot_id == self._resident:
             raise InputError(f"{robot_id} is the name of this server's own robot; give another with --robot")
-        commands, writing = await self._link.listen(robot_id), asyncio.Lock()
-        asks: asyncio.Queue[float] = asyncio.Queue(maxsize=4)
+        writing, asks = asyncio.Lock(), asyncio.Queue[float](maxsize=4)
 
         async def write(**news: Any) -> None:
             async with writing:
@@ -66,15 +68,18 @@ class FleetServicer(fleet_pb2_grpc.FleetServiceServicer):
 
         async def read(request: object) -> None:
             while isinstance(request, pb.AttachRequest):
-                self._link.heard(robot_id)
                 if request.HasField("reply"):
+                    attachment.heard(request.reply.status if request.reply.HasField("status") else None)
                     await self._link.reply(robot_id, request.reply)
-                elif not asks.full():
-                    asks.put_nowait(request.asked_at_s)
-                request = await asyncio.wait_for(context.read(), _SILENCE_S)
+                else:
+                    attachment.heard(request.status if request.HasField("status") else None)
+                    if not asks.full():
+                        asks.put_nowait(request.asked_at_s)
+                async with asyncio.timeout(_SILENCE_S):
+                    request = await context.read()
 
         async def pass_commands_on() -> None:
-            async for command in commands:
+            async for command in attachment.commands:
                 await write(command=command)
 
         async def renew() -> None:
@@ -90,9 +95,8 @@ class FleetServicer(fleet_pb2_grpc.FleetServiceServicer):
                     await self._fleet.heard(robot_id, duration_s)
                     await write(permit=pb.Permit(asked_at_s=asked_at_s, duration_s=duration_s))
 
-        await run_together(
-            read(first), pass_commands_on(), renew(), self._link.bridge(robot_id), self._ended()
-        )
+        async with self._link.attach(robot_id) as attachment:
+            await run_together(read(first), pass_commands_on(), renew(), self._ended())
 
     async def ListInUse(self, request: pb.ListInUseRequest, context: object) -> pb.ListInUseResponse:
         return await self._versions.listed()
@@ -131,9 +135,17 @@ class FleetServicer(fleet_pb2_grpc.FleetServiceServicer):
     async def AcknowledgeAlert(
         self, request: pb.AcknowledgeAlertRequest, context: object
     ) -> pb.AcknowledgeAlertResponse:
-        author = who.name if (who := caller.get()) else ""
-        await asyncio.to_thread(alerts.acknowledge, self._monitor.engine, request.alert_id, author)
+        await asyncio.to_thread(alerts.acknowledge, self._monitor.engine, request.alert_id, _author())
         return pb.AcknowledgeAlertResponse()
+
+    async def RemoveRobot(self, request: pb.RemoveRobotRequest, context: object) -> pb.RemoveRobotResponse:
+        robot_id = require_name("robot_id", request.robot_id)
+        await self._fleet.require_silent(robot_id)
+        assigned = await asyncio.to_thread(assigning.forget, self._monitor.crops.store, robot_id)
+        if not (await self._fleet.remove(robot_id) or assigned):
+            raise NotFoundError(f"this fleet knows no robot {robot_id}")
+        log.warning("%s was removed from the fleet by %s", robot_id, _author() or "a local user")
+        return pb.RemoveRobotResponse()
 
     async def _ended(self) -> None:
         await self._ending.wait()
@@ -141,3 +153,7 @@ class FleetServicer(fleet_pb2_grpc.FleetServiceServicer):
     def _require_credentials(self) -> None:
         if self._identify and (who := caller.get()) and not self._identify(who.token):
             raise UnauthenticatedError("the robot's credentials were revoked")
+
+
+def _author() -> str:
+    return who.name if (who := caller.get()) else ""

@@ -42,6 +42,7 @@ ROLES: dict[str, set[str]] = {
     "FleetService/ListInUse": _ROBOT,
     "FleetService/DownloadVersion": _ROBOT,
     "FleetService/ConfigurePermit": _OPERATOR,
+    "FleetService/RemoveRobot": _OPERATOR,
     "FleetService/ListAssignments": _OPERATOR | _TRAINER,
     "FleetService/Assign": _OPERATOR | _TRAINER,
     "FleetService/EndCanary": _OPERATOR | _TRAINER,

@@ -1,13 +1,14 @@
 """The command link inside one process."""
 
 import asyncio
+import contextlib
 import copy
 import uuid
 import weakref
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection, Mapping
 
 from softgrip.errors import UnavailableError
-from softgrip.link import silent_gateway
+from softgrip.link import Forward, silent_gateway
 from softgrip.v1.command_pb2 import Command, Reply
 
 
@@ -33,6 +34,19 @@ class MemoryLink:
             raise silent_gateway(robot_id, timeout_s) from None
         finally:
             del self._waiting[key]
+
+    async def send_all(self, commands: Mapping[str, Command], timeout_s: float) -> dict[str, Reply]:
+        replies = {}
+
+        async def send(robot_id: str) -> None:
+            with contextlib.suppress(UnavailableError):
+                replies[robot_id] = await self.send(robot_id, commands[robot_id], timeout_s)
+
+        await asyncio.gather(*map(send, commands))
+        return replies
+
+    async def bridge(self, robot_ids: Collection[str], forward: Forward) -> None:
+        await asyncio.Event().wait()  # there is no other process
 
     async def listen(self, robot_id: str) -> AsyncIterator[Command]:
         queue = self._listeners[robot_id] = asyncio.Queue()

@@ -183,6 +183,7 @@ class Command(_message.Message):
     PLAN_LEFT_S_FIELD_NUMBER: _builtins.int
     STOP_KEY_FIELD_NUMBER: _builtins.int
     PICKER_ADDRESS_FIELD_NUMBER: _builtins.int
+    RECENT_WILL_DO_FIELD_NUMBER: _builtins.int
     command_id: _builtins.str
     """Pairs the reply with the command; set by the link."""
     pick_id: _builtins.str
@@ -201,6 +202,8 @@ class Command(_message.Message):
     """For stop: the same in each repeat of one stop, so that it latches once."""
     picker_address: _builtins.str
     """Where the sender serves gRPC. A gateway that was told of no picker uploads there."""
+    recent_will_do: _builtins.bool
+    """For status: what an on-board robot reported in the last few seconds will do."""
     @_builtins.property
     def stamp(self) -> Global___Stamp:
         """For prepare, grip, release, wrist, renew and surrender."""
@@ -269,10 +272,11 @@ class Command(_message.Message):
         plan_left_s: _builtins.float | None = ...,
         stop_key: _builtins.str = ...,
         picker_address: _builtins.str = ...,
+        recent_will_do: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_plan_left_s", b"_plan_left_s", "acquire_s", b"acquire_s", "action", b"action", "events_after", b"events_after", "find", b"find", "grip", b"grip", "plan_left_s", b"plan_left_s", "prepare", b"prepare", "release", b"release", "renew", b"renew", "reset_stop_id", b"reset_stop_id", "stamp", b"stamp", "status", b"status", "stop", b"stop", "stored", b"stored", "surrender", b"surrender", "wrist", b"wrist"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_plan_left_s", b"_plan_left_s", "acquire_s", b"acquire_s", "action", b"action", "command_id", b"command_id", "events_after", b"events_after", "find", b"find", "grip", b"grip", "pick_id", b"pick_id", "picker_address", b"picker_address", "plan", b"plan", "plan_left_s", b"plan_left_s", "prepare", b"prepare", "release", b"release", "renew", b"renew", "reset_stop_id", b"reset_stop_id", "stamp", b"stamp", "status", b"status", "stop", b"stop", "stop_key", b"stop_key", "stored", b"stored", "surrender", b"surrender", "wrist", b"wrist"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_plan_left_s", b"_plan_left_s", "acquire_s", b"acquire_s", "action", b"action", "command_id", b"command_id", "events_after", b"events_after", "find", b"find", "grip", b"grip", "pick_id", b"pick_id", "picker_address", b"picker_address", "plan", b"plan", "plan_left_s", b"plan_left_s", "prepare", b"prepare", "recent_will_do", b"recent_will_do", "release", b"release", "renew", b"renew", "reset_stop_id", b"reset_stop_id", "stamp", b"stamp", "status", b"status", "stop", b"stop", "stop_key", b"stop_key", "stored", b"stored", "surrender", b"surrender", "wrist", b"wrist"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__plan_left_s: _TypeAlias = _typing.Literal["plan_left_s"]  # noqa: Y015
     _WhichOneofArgType__plan_left_s: _TypeAlias = _typing.Literal["_plan_left_s", b"_plan_left_s"]  # noqa: Y015

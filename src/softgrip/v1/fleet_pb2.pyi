@@ -29,6 +29,7 @@ class AttachRequest(_message.Message):
     ROBOT_ID_FIELD_NUMBER: _builtins.int
     ASKED_AT_S_FIELD_NUMBER: _builtins.int
     REPLY_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
     robot_id: _builtins.str
     """Its name. Only the first message needs it."""
     asked_at_s: _builtins.float
@@ -37,16 +38,21 @@ class AttachRequest(_message.Message):
     def reply(self) -> _command_pb2.Reply:
         """To a command."""
 
+    @_builtins.property
+    def status(self) -> _command_pb2.GatewayStatus:
+        """With each request for a permit, so that a list of the fleet need not ask every robot."""
+
     def __init__(
         self,
         *,
         robot_id: _builtins.str = ...,
         asked_at_s: _builtins.float = ...,
         reply: _command_pb2.Reply | None = ...,
+        status: _command_pb2.GatewayStatus | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["asked_at_s", b"asked_at_s", "news", b"news", "reply", b"reply"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["asked_at_s", b"asked_at_s", "news", b"news", "reply", b"reply", "status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_at_s", b"asked_at_s", "news", b"news", "reply", b"reply", "robot_id", b"robot_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_at_s", b"asked_at_s", "news", b"news", "reply", b"reply", "robot_id", b"robot_id", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_news: _TypeAlias = _typing.Literal["asked_at_s", "reply"]  # noqa: Y015
     _WhichOneofArgType_news: _TypeAlias = _typing.Literal["news", b"news"]  # noqa: Y015
@@ -542,7 +548,7 @@ class AssignRequest(_message.Message):
     """A hardness model's name, for every robot of this cultivar. Default: the one that it has."""
     @_builtins.property
     def robots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Up to 1,000. They leave any group, unless one is named."""
+        """Up to 10,000. They leave any group, unless one is named."""
 
     def __init__(
         self,
@@ -743,3 +749,42 @@ class AcknowledgeAlertResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AcknowledgeAlertResponse: _TypeAlias = AcknowledgeAlertResponse  # noqa: Y015
+
+@_typing.final
+class RemoveRobotRequest(_message.Message):
+    """A robot that has left the fleet for good."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROBOT_ID_FIELD_NUMBER: _builtins.int
+    robot_id: _builtins.str
+    """Its name."""
+    def __init__(
+        self,
+        *,
+        robot_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["robot_id", b"robot_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemoveRobotRequest: _TypeAlias = RemoveRobotRequest  # noqa: Y015
+
+@_typing.final
+class RemoveRobotResponse(_message.Message):
+    """It is no longer listed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemoveRobotResponse: _TypeAlias = RemoveRobotResponse  # noqa: Y015

@@ -81,6 +81,11 @@ class FleetServiceStub:
                 request_serializer=softgrip_dot_v1_dot_fleet__pb2.AcknowledgeAlertRequest.SerializeToString,
                 response_deserializer=softgrip_dot_v1_dot_fleet__pb2.AcknowledgeAlertResponse.FromString,
                 _registered_method=True)
+        self.RemoveRobot = channel.unary_unary(
+                '/softgrip.v1.FleetService/RemoveRobot',
+                request_serializer=softgrip_dot_v1_dot_fleet__pb2.RemoveRobotRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_fleet__pb2.RemoveRobotResponse.FromString,
+                _registered_method=True)
 
 
 class FleetServiceServicer:
@@ -151,6 +156,14 @@ class FleetServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RemoveRobot(self, request, context):
+        """Forgets a retired robot: its credentials, its assignment and any stop that waits for it. Its picks
+        stay. A robot that still answers is refused.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FleetServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -198,6 +211,11 @@ def add_FleetServiceServicer_to_server(servicer, server):
                     servicer.AcknowledgeAlert,
                     request_deserializer=softgrip_dot_v1_dot_fleet__pb2.AcknowledgeAlertRequest.FromString,
                     response_serializer=softgrip_dot_v1_dot_fleet__pb2.AcknowledgeAlertResponse.SerializeToString,
+            ),
+            'RemoveRobot': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveRobot,
+                    request_deserializer=softgrip_dot_v1_dot_fleet__pb2.RemoveRobotRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_fleet__pb2.RemoveRobotResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -445,6 +463,33 @@ class FleetService:
             '/softgrip.v1.FleetService/AcknowledgeAlert',
             softgrip_dot_v1_dot_fleet__pb2.AcknowledgeAlertRequest.SerializeToString,
             softgrip_dot_v1_dot_fleet__pb2.AcknowledgeAlertResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveRobot(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/softgrip.v1.FleetService/RemoveRobot',
+            softgrip_dot_v1_dot_fleet__pb2.RemoveRobotRequest.SerializeToString,
+            softgrip_dot_v1_dot_fleet__pb2.RemoveRobotResponse.FromString,
             options,
             channel_credentials,
             insecure,

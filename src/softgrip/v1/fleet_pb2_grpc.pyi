@@ -53,6 +53,10 @@ class FleetServiceStub:
     """The drift and the failed canaries that nobody has acknowledged."""
     AcknowledgeAlert: _grpc.UnaryUnaryMultiCallable[_fleet_pb2.AcknowledgeAlertRequest, _fleet_pb2.AcknowledgeAlertResponse]
     """Closes an alert. After drift, the fruit and the robots as they now are count as normal."""
+    RemoveRobot: _grpc.UnaryUnaryMultiCallable[_fleet_pb2.RemoveRobotRequest, _fleet_pb2.RemoveRobotResponse]
+    """Forgets a retired robot: its credentials, its assignment and any stop that waits for it. Its picks
+    stay. A robot that still answers is refused.
+    """
 
 @_typing.type_check_only
 class FleetServiceAsyncStub(FleetServiceStub):
@@ -79,6 +83,10 @@ class FleetServiceAsyncStub(FleetServiceStub):
     """The drift and the failed canaries that nobody has acknowledged."""
     AcknowledgeAlert: _aio.UnaryUnaryMultiCallable[_fleet_pb2.AcknowledgeAlertRequest, _fleet_pb2.AcknowledgeAlertResponse]  # type: ignore[assignment]
     """Closes an alert. After drift, the fruit and the robots as they now are count as normal."""
+    RemoveRobot: _aio.UnaryUnaryMultiCallable[_fleet_pb2.RemoveRobotRequest, _fleet_pb2.RemoveRobotResponse]  # type: ignore[assignment]
+    """Forgets a retired robot: its credentials, its assignment and any stop that waits for it. Its picks
+    stay. A robot that still answers is refused.
+    """
 
 class FleetServiceServicer(metaclass=_abc_1.ABCMeta):
     """What a robot that picks on board needs from its fleet, and what people set for all robots. Every
@@ -156,5 +164,15 @@ class FleetServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_fleet_pb2.AcknowledgeAlertResponse, _abc.Awaitable[_fleet_pb2.AcknowledgeAlertResponse]]:
         """Closes an alert. After drift, the fruit and the robots as they now are count as normal."""
+
+    @_abc_1.abstractmethod
+    def RemoveRobot(
+        self,
+        request: _fleet_pb2.RemoveRobotRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_fleet_pb2.RemoveRobotResponse, _abc.Awaitable[_fleet_pb2.RemoveRobotResponse]]:
+        """Forgets a retired robot: its credentials, its assignment and any stop that waits for it. Its picks
+        stay. A robot that still answers is refused.
+        """
 
 def add_FleetServiceServicer_to_server(servicer: FleetServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,0 +1,99 @@
+"""The Redis link for many robots at once, on two connections instead of one for each robot."""
+
+import asyncio
+import contextlib
+import logging
+import os
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from softgrip.errors import UnavailableError
+from softgrip.link import Forward
+from softgrip.link.redis_streams import _KEPT_ENTRIES, _KEPT_S, RedisLink, _key, _parse
+from softgrip.loops import WarnOnce, run_together
+from softgrip.v1.command_pb2 import Command, Reply
+
+log = logging.getLogger(__name__)
+
+_BLOCK_S = 0.4  # the longest that a robot which has just attached waits to be bridged
+_GATHER_S = 4e-5  # for each stream: a read costs by the streams that it names, so let more replies come
+
+
+class RedisFleetLink(RedisLink):
+    async def send_all(self, commands: Mapping[str, Command], timeout_s: float) -> dict[str, Reply]:
+        replies: dict[str, Reply] = {}
+        if not commands:
+            return replies
+        command_id, clock = os.urandom(12).hex(), asyncio.get_running_loop().time
+        marked = Command(command_id=command_id).SerializeToString()
+        robots = {_key(robot_id, "replies").encode(): robot_id for robot_id in commands}
+        with contextlib.suppress(UnavailableError), self._reaching():
+            sent_ms = await self._add_all(
+                [
+                    (_key(name, "commands"), each.SerializeToString() + marked)
+                    for name, each in commands.items()
+                ]
+            )
+            waiting, ends_s = dict.fromkeys(robots, f"{sent_ms - 1}-0"), clock() + timeout_s
+            while waiting and (left_s := ends_s - clock()) > 0:
+                await asyncio.sleep(_GATHER_S * len(waiting))
+                for key, reply in await self._read_all(waiting, min(left_s, _BLOCK_S), Reply):
+                    if reply.command_id == command_id:
+                        replies[robots[key]] = reply
+                        waiting.pop(key, None)
+        return replies
+
+    async def bridge(self, robot_ids: Collection[str], forward: Forward) -> None:
+        answers: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue()
+        answering: set[asyncio.Task[None]] = set()
+
+        async def answer(robot_id: str, command: Command) -> None:
+            with contextlib.suppress(UnavailableError):  # the sender times out, and may ask again
+                reply = await forward(robot_id, command)
+                reply.command_id = command.command_id
+                answers.put_nowait((_key(robot_id, "replies"), reply.SerializeToString()))
+
+        async def read() -> None:
+            last_ids: dict[bytes, Any] = {}
+            while robots := {_key(name, "commands").encode(): name for name in robot_ids}:
+                since = ""
+                if robots.keys() - last_ids.keys():  # they came during the last read
+                    seconds, microseconds = await self._redis.time()
+                    since = f"{round(1000 * (seconds - _BLOCK_S) + microseconds / 1000)}-0"
+                last_ids = {key: last_ids.get(key, since) for key in robots}
+                for key, command in await self._read_all(last_ids, _BLOCK_S, Command):
+                    answering.add(task := asyncio.create_task(answer(robots[key], command)))
+                    task.add_done_callback(answering.discard)
+                await asyncio.sleep(_GATHER_S * len(robots))
+
+        async def keep_reading() -> None:
+            outage = WarnOnce(log, "%s; other pickers reach this one's robots only through the database")
+            while True:
+                with outage.tolerated(), self._reaching():
+                    await read()
+                await asyncio.sleep(_BLOCK_S / 2)
+
+        async def keep_writing() -> None:
+            while True:
+                ready = [await answers.get(), *(answers.get_nowait() for _ in range(answers.qsize()))]
+                with contextlib.suppress(UnavailableError), self._reaching():
+                    await self._add_all(ready)
+
+        await run_together(keep_reading(), keep_writing())
+
+    async def _add_all(self, entries: list[tuple[str, bytes]]) -> int:
+        """Gives the server's time of the first, in milliseconds."""
+        batch = self._redis.pipeline(transaction=False)
+        for key, wire in entries:
+            batch.xadd(key, {"pb": wire}, maxlen=_KEPT_ENTRIES).expire(key, _KEPT_S)
+        return int((await batch.execute())[0].split(b"-")[0])
+
+    async def _read_all(
+        self, last_ids: dict[bytes, Any], block_s: float, kind: Any
+    ) -> list[tuple[bytes, Any]]:
+        """Each stream's next messages. It moves `last_ids` on."""
+        messages = []
+        for key, entries in await self._redis.xread(last_ids, block=max(1, round(1000 * block_s))) or ():
+            last_ids[key] = entries[-1][0]
+            messages += [(key, each) for _, fields in entries if (each := _parse(kind, fields)) is not None]
+        return messages
