@@ -199,7 +199,7 @@ def quantiles_us(times_s):
 
 
 def compare(times_s, *, thin):
-    """`vs_bare` has only the network's hops under it; `vs_durable` also the disk, where a command needs it."""
+    """`vs_bare` is against the network's hops; `vs_durable` adds the disk where a command waits for it."""
     us, report = {name: quantiles_us(each) for name, each in times_s.items()}, {}
     for name in COMMANDS:
         hops = "bare_with_plan" if thin and name.endswith("grip") else "bare"

@@ -5,13 +5,12 @@ import contextlib
 from typing import Any
 
 import redis
-from redis.asyncio import ConnectionPool
 
 
 class RedisConnections:
     """Keeps connections out of the pool between commands. The pool still dials and closes them."""
 
-    def __init__(self, pool: ConnectionPool, timeout_s: float) -> None:
+    def __init__(self, pool: Any, timeout_s: float) -> None:
         self._pool, self._timeout_s = pool, timeout_s
         self._idle: list[Any] = []
 
