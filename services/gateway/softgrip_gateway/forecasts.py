@@ -16,7 +16,7 @@ from softgrip_gateway.control.trace import Outlooks
 log = logging.getLogger(__name__)
 
 _HISTORY = 6000  # two minutes
-_INTERVAL_S = 0.1
+INTERVAL_S = 0.1
 _ANSWER_S = 2.0
 _RETRY_S = 0.5
 
@@ -66,6 +66,6 @@ class Forecasts:
                     if not self._controller.releasing:
                         self._outlooks.add(response)
                 request.Clear()
-                await asyncio.sleep(_INTERVAL_S)
+                await asyncio.sleep(INTERVAL_S)
         finally:
             call.cancel()
