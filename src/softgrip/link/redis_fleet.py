@@ -9,7 +9,7 @@ from typing import Any
 
 from softgrip.errors import UnavailableError
 from softgrip.link import Forward
-from softgrip.link.redis_streams import _KEPT_ENTRIES, _KEPT_S, RedisLink, _key, _parse
+from softgrip.link.redis_streams import KEPT_ENTRIES, KEPT_S, RedisLink, parse_entry, stream_key
 from softgrip.loops import WarnOnce, run_together
 from softgrip.v1.command_pb2 import Command, Reply
 
@@ -26,11 +26,11 @@ class RedisFleetLink(RedisLink):
             return replies
         command_id, clock = os.urandom(12).hex(), asyncio.get_running_loop().time
         marked = Command(command_id=command_id).SerializeToString()
-        robots = {_key(robot_id, "replies").encode(): robot_id for robot_id in commands}
+        robots = {stream_key(robot_id, "replies").encode(): robot_id for robot_id in commands}
         with contextlib.suppress(UnavailableError), self._reaching():
             sent_ms = await self._add_all(
                 [
-                    (_key(name, "commands"), each.SerializeToString() + marked)
+                    (stream_key(name, "commands"), each.SerializeToString() + marked)
                     for name, each in commands.items()
                 ]
             )
@@ -51,11 +51,11 @@ class RedisFleetLink(RedisLink):
             with contextlib.suppress(UnavailableError):  # the sender times out, and may ask again
                 reply = await forward(robot_id, command)
                 reply.command_id = command.command_id
-                answers.put_nowait((_key(robot_id, "replies"), reply.SerializeToString()))
+                answers.put_nowait((stream_key(robot_id, "replies"), reply.SerializeToString()))
 
         async def read() -> None:
             last_ids: dict[bytes, Any] = {}
-            while robots := {_key(name, "commands").encode(): name for name in robot_ids}:
+            while robots := {stream_key(name, "commands").encode(): name for name in robot_ids}:
                 since = ""
                 if robots.keys() - last_ids.keys():  # they came during the last read
                     seconds, microseconds = await self._redis.time()
@@ -85,7 +85,7 @@ class RedisFleetLink(RedisLink):
         """Gives the server's time of the first, in milliseconds."""
         batch = self._redis.pipeline(transaction=False)
         for key, wire in entries:
-            batch.xadd(key, {"pb": wire}, maxlen=_KEPT_ENTRIES).expire(key, _KEPT_S)
+            batch.xadd(key, {"pb": wire}, maxlen=KEPT_ENTRIES).expire(key, KEPT_S)
         return int((await batch.execute())[0].split(b"-")[0])
 
     async def _read_all(
@@ -95,5 +95,7 @@ class RedisFleetLink(RedisLink):
         messages = []
         for key, entries in await self._redis.xread(last_ids, block=max(1, round(1000 * block_s))) or ():
             last_ids[key] = entries[-1][0]
-            messages += [(key, each) for _, fields in entries if (each := _parse(kind, fields)) is not None]
+            messages += [
+                (key, each) for _, fields in entries if (each := parse_entry(kind, fields)) is not None
+            ]
         return messages
