@@ -101,15 +101,22 @@ def summary(data):
     return {key: metrics[key] for key in ("rows", "kind", "cv_rmse_n", "cv_mape_percent")} | mape
 
 
+def best_scaled_error_percent(ratios):
+    """The median error of estimates that are all multiplied by the one factor that is best in hindsight."""
+    factors = np.geomspace(1 / max(ratios), 1 / min(ratios), 1000)
+    return 100 * np.median(np.abs(np.outer(factors, ratios) - 1), axis=1).min()
+
+
 def ruptures(quick):
     """Against the authors' figures for kiwi under force control, and on gelatin that never broke."""
     folder, units = common.REFERENCE / "mechanics", Reading({"time": "s", "force": "N", "travel": "mm"})
-    ratios, highest = [], []
+    ratios, highest, truths_n = [], [], []
     for row in csv.DictReader((folder / "rupture-kiwi/answers.csv").read_text().splitlines()):
         (recording,) = read_export(folder / "rupture-kiwi/raw" / row["file"], units)
         found, true_n = find_rupture(recording), float(row["rupture_force"])
         ratios.append(found.force_n / true_n if isinstance(found, Rupture) else np.inf)
         highest.append(recording.force_n.max() / true_n)
+        truths_n.append(true_n)
     errors, unbroken = (
         np.abs(np.subtract(ratios, 1)),
         sorted(folder.glob("relax-gelatin/raw/*"))[:: 5 if quick else 1],
@@ -121,6 +128,8 @@ def ruptures(quick):
         "median_error_percent": 100 * np.median(errors),  # one that is not judged counts as a miss
         "worst_ratios": [min(ratios), max(filter(np.isfinite, ratios))],
         "highest_force_median_error_percent": 100 * np.median(np.abs(np.subtract(highest, 1))),
+        "scaled_highest_force_median_error_percent": best_scaled_error_percent(highest),
+        "one_force_for_all_median_error_percent": best_scaled_error_percent(np.reciprocal(truths_n)),
         "unbroken_gelatin": len(unbroken),
         "false_ruptures": sum(isinstance(find_rupture(*read_export(path)), Rupture) for path in unbroken),
     }

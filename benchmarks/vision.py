@@ -1,4 +1,4 @@
-"""Detectors: the ripe fruit that they find, their CPU time against a bare ResNet-18, and their memory."""
+"""Detectors: ripe fruit found against colour blobs, CPU time against a bare ResNet-18, and memory."""
 
 import io
 import time
@@ -10,6 +10,7 @@ import common
 import numpy as np
 from PIL import Image
 
+from colour_rival import against_colour
 from softgrip import Client
 from softgrip.crops import shipped_crop
 from softgrip.models.store import ModelStore
@@ -18,10 +19,10 @@ from softgrip_sim.scene import random_scene
 from softgrip_vision.detector import FLOAT_FILE, Detector
 from softgrip_vision.pipeline import VisionPipeline
 from softgrip_vision.training.dataset import load_splits
-from softgrip_vision.training.evaluate import picking_scores
 from tests.support import Daemon
 
 # The folder, its crop, its splits that no detector was trained on, and its own class names.
+# Each crop's first set is the one that its detector learned from.
 SETS = [
     ("blueberry-closeup", "blueberry", ["val"], {}),
     ("blueberry-dcm-tiles", "blueberry", ["train", "val"], {}),
@@ -41,14 +42,14 @@ def frame_of(rgb, mm_per_px=0.23):
     return pb.Frame(image=pb.Image(encoded=data.getvalue()), mm_per_px=mm_per_px)
 
 
-def found(store, sets):
-    results = {}
-    for folder, name, splits, classes in sets:
+def found(store, quick):
+    results, trained_on = {}, {}
+    for folder, name, splits, classes in SETS[:1] if quick else SETS:
         crop, detector = shipped_crop(name), Detector.of(store.load("vision", name).files)
         loaded = load_splits(common.REFERENCE / "images" / folder, crop.classes, classes)
         photos = [photo for split in splits for photo in loaded[split]]
-        calls = [detector.detect(photo.pixels()) for photo in photos]
-        results[folder] = picking_scores([photo.truth for photo in photos], calls, crop.scored_from_px)
+        trained_on.setdefault(name, loaded["train"])
+        results[folder] = against_colour(detector, trained_on[name], photos, crop.scored_from_px, quick)
     return results
 
 
@@ -113,9 +114,7 @@ def measure(options):
     return {
         "cpu_time_at_640_px": cpu_times(store, scenes),
         "all_services_over_grpc": over_grpc(options, scenes),
-        "real_photos": found(store, SETS[:1] if options.quick else SETS)
-        if common.REFERENCE
-        else common.SKIPPED,
+        "real_photos": found(store, options.quick) if common.REFERENCE else common.SKIPPED,
     }
 
 

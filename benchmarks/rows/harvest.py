@@ -1,5 +1,6 @@
 """The whole loop in MuJoCo, in real time, through the public API."""
 
+import copy
 from collections import Counter
 
 import numpy as np
@@ -39,10 +40,25 @@ def reachable(row):
     return found
 
 
-def harvest(rows, clusters, first_seed=200):
+def with_fixed_wrist(arm, across):
+    """The rival: the same fruit and opening, straight along the line of sight, with no turn of the wrist."""
+    approach_as_planned = arm.approach
+
+    def approach(planned):
+        grasp, sight = copy.deepcopy(planned), planned.centre_mm / np.linalg.norm(planned.centre_mm)
+        closing = np.cross(sight, across)
+        grasp.approach[:], grasp.closing[:] = sight, closing / np.linalg.norm(closing)
+        approach_as_planned(grasp)
+
+    arm.approach = approach
+
+
+def harvest(rows, clusters, fixed_across=None, first_seed=200):
     totals, outcomes = Counter(), Counter()
     for seed in range(first_seed, first_seed + rows):
         with simulated_row(seed, clusters) as (robot, arm):
+            if fixed_across:
+                with_fixed_wrist(arm, fixed_across)
             picks = pick_row(robot, arm)
         totals.update(arm.tally())
         could, done = reachable(Row(seed, clusters, sway_mm=0)), set()

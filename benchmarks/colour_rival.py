@@ -1,0 +1,65 @@
+"""The detectors' rival, with no network: ripe fruit is a blob of the colours that ripe labels have."""
+
+import itertools
+
+import cv2
+import numpy as np
+
+from softgrip_vision.boxes import Detections
+from softgrip_vision.training.evaluate import picking_scores
+
+SIDE_PX, BINS = 256, (16, 64, 64)  # of L*, a* and b*
+ODDS, BLURS_PX, SPACINGS = (1, 4, 16, 64, 256), (0.6, 1, 1.7, 3, 5, 8, 12), (1, 2, 3.5, 6)
+
+
+def against_colour(detector, trained_on, photos, from_px, quick):
+    """The rival may make as many ripe calls as the detector did, and gets its best setting in hindsight."""
+    truths, found = [photo.truth for photo in photos], [detector.detect(photo.pixels()) for photo in photos]
+    calls = sum(int(np.sum(each.maturity == 2)) for each in found)
+    ratio = ripe_colours(trained_on)
+    maps = [(ratio[bins], scale) for bins, scale in map(binned, photos)]
+    tried, every = [], slice(1, None, 2) if quick else slice(None)
+    for odds, blur_px, spacing in itertools.product(ODDS[every], BLURS_PX[every], SPACINGS[every]):
+        blobs = [peaks(each / (each + odds), blur_px, spacing, scale) for each, scale in maps]
+        least = np.sort(np.concatenate([strength for _, strength in blobs]))[-calls:][0]
+        called = [ripe_at(centres_px[strength >= least]) for centres_px, strength in blobs]
+        setting = {"odds": odds, "blur_px": blur_px, "spacing": spacing}
+        tried.append(picking_scores(truths, called, from_px) | setting)
+    best = max(tried, key=lambda scores: scores["ripe_found"])
+    return picking_scores(truths, found, from_px) | {"colour_blobs": best}
+
+
+def binned(photo):
+    rgb = photo.pixels()
+    scale = SIDE_PX / max(rgb.shape)
+    small = cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    lab = cv2.cvtColor(small, cv2.COLOR_RGB2LAB).astype(int) * BINS // 256
+    return np.ravel_multi_index(tuple(lab.transpose(2, 0, 1)), BINS), scale
+
+
+def ripe_colours(photos):
+    """For each colour, how much likelier it is in the middle of a ripe label than outside all of them."""
+    counts = np.ones((2, np.prod(BINS)))
+    for photo in photos:
+        bins, scale = binned(photo)
+        middle, outside = np.zeros(bins.shape, bool), np.ones(bins.shape, bool)
+        for box in photo.truth.boxes_px[photo.truth.maturity == 2].clip(0) * scale:
+            inset = 0.2 * (box[2:] - box[:2])
+            x0, y0, x1, y1 = np.rint(box).astype(int)
+            outside[y0:y1, x0:x1] = False
+            x0, y0, x1, y1 = np.rint(box + np.r_[inset, -inset]).astype(int)
+            middle[y0:y1, x0:x1] = True
+        counts += [np.bincount(bins[part], minlength=counts.shape[1]) for part in (middle, outside)]
+    counts[0] -= 1  # a colour that was never seen is not ripe
+    ripe, other = counts / counts.sum(axis=1, keepdims=True)
+    return (ripe / other).astype(np.float32)
+
+
+def peaks(ripeness, blur_px, spacing, scale):
+    smooth, side = cv2.GaussianBlur(ripeness, (0, 0), blur_px), 2 * round(spacing * blur_px) + 1
+    rows, columns = np.nonzero((smooth == cv2.dilate(smooth, np.ones((side, side)))) & (smooth > 0))
+    return (np.column_stack([columns, rows]) + 0.5) / scale, smooth[rows, columns]
+
+
+def ripe_at(centres_px):
+    return Detections(np.tile(centres_px, 2), np.full(len(centres_px), 2), np.ones(len(centres_px)))
