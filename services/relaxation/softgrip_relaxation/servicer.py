@@ -104,7 +104,7 @@ class _Stream:
         now_s, outlook = follower.tracker.time_s, follower.outlook
         if outlook is None:
             return ForecastResponse(time_s=now_s if now_s > -1e12 else 0, unexplained_fall=follower.fell)
-        low_n, force_n, high_n = zip(*[outlook.at(now_s + s) for s in self._ahead_s], strict=True)
+        low_n, force_n, high_n = outlook.ahead(now_s, self._ahead_s)
         response = ForecastResponse(
             time_s=now_s, force_n=force_n, low_n=low_n, high_n=high_n, unexplained_fall=follower.fell
         )
