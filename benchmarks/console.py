@@ -4,7 +4,6 @@ The picks are copies of the demo's, with their whole force traces, spread over 1
 """
 
 import contextlib
-import json
 import statistics
 import subprocess
 import threading
@@ -14,9 +13,8 @@ from datetime import UTC, datetime, timedelta
 import common
 
 import httpx
-import sqlalchemy as sa
 
-from softgrip.db import open_database
+from softgrip.db import insert_all, open_database
 from softgrip.db.schema import picks
 from tests.servers import Postgres, postgres_programs
 from tests.support import SOFTGRIP, Daemon
@@ -29,7 +27,7 @@ def measure(options):
         [SOFTGRIP, "demo", "--report", options.home / "demo.html"], check=True, capture_output=True
     )
     with open_database(options.home / "records.sqlite").connect() as db:
-        demo = {row.state: row for row in db.execute(picks.select())}
+        demo = {row.state: row._asdict() for row in db.execute(picks.select())}
     count = 20_000 if options.quick else 1_000_000
     result = {"picks": count, "sqlite": run(options, options.home / "many" / "records.sqlite", demo, count)}
     if postgres_programs() and not options.quick:
@@ -82,32 +80,21 @@ def pick_id(number):
 def seed(engine, demo, count):
     start = datetime.now(UTC) - SPAN
     for first in range(0, count, BATCH):
-        rows = {state: [] for state in demo}
+        rows = []
         for n in range(first, first + BATCH):
             like = demo["refused" if n // ROBOTS % 2 else "picked"]
-            state, reason = ("dropped", "force_lost") if n % 9973 == 0 else (like.state, like.reason)
-            rows[like.state].append(
-                {
-                    "pick_id": pick_id(n),
-                    "robot_id": f"robot-{n % ROBOTS}",
-                    "planned_at": start + SPAN * n / count,
-                    "state": state,
-                    "reason": reason,
-                }
-            )
+            own = {
+                "pick_id": pick_id(n),
+                "robot_id": f"robot-{n % ROBOTS}",
+                "planned_at": start + SPAN * n / count,
+            }
+            rare = {"state": "dropped", "reason": "force_lost"} if n % 9973 == 0 else {}
+            rows.append(like | own | rare)
         with engine.begin() as db:
-            for state, like in demo.items():
-                # As text, encoded once.
-                blobs = {name: as_json(engine, getattr(like, name)) for name in ("plan", "result")}
-                db.execute(picks.insert().values(blobs), rows[state])
+            insert_all(db, picks, rows)
     if engine.name == "postgresql":  # as autovacuum would have, over ten days
         with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as db:
             db.exec_driver_sql("VACUUM ANALYZE")
-
-
-def as_json(engine, value):
-    text = sa.literal(json.dumps(value), sa.Text)
-    return sa.cast(text, sa.JSON) if engine.name == "postgresql" else text
 
 
 def median_ms(call, repeats):

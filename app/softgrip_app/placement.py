@@ -64,6 +64,7 @@ def in_cluster(
     from softgrip_records.monitor import Monitor
     from softgrip_records.permits import Permits
     from softgrip_records.records import DatabasePlans, Records
+    from softgrip_records.retention import keep_only_recent
     from softgrip_records.servicer import RecordServicer
 
     engine, link, credentials = parts.engine, AttachedLink(shared), parts.credentials
@@ -71,6 +72,8 @@ def in_cluster(
     records, fleet, monitor = Records(engine), Fleet(engine, link), Monitor(engine, crops)
     for loop in (link.bridge(), fleet.follow(), records.keep_expiring_plans(), monitor.watch()):
         parts.start(loop)
+    if days := parts.settings.record_days:
+        parts.start(keep_only_recent(engine, days))
     if credentials and isinstance(shared, RedisLink):
         parts.start(credentials.admit_robots(shared))
     versions, identify = VersionsInUse(parts.store, crops), credentials.identify if credentials else None

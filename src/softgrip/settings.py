@@ -47,6 +47,9 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     """PostgreSQL. Default: a SQLite file under `home`."""
 
+    record_days: float | None = Field(None, ge=1, le=36_500)
+    """Picks older than this are deleted, unless they were inspected. Default: none is ever deleted."""
+
     frame_hours: float = Field(24.0, ge=0, le=1e5)
     frame_mb: float = Field(2000.0, ge=0)
     """How long, and how much of, the pictures behind plans are kept."""

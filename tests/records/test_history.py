@@ -1,3 +1,5 @@
+import asyncio
+import csv
 import itertools
 from datetime import UTC, datetime, timedelta
 
@@ -10,10 +12,16 @@ from google.protobuf.json_format import MessageToDict
 from softgrip.db import open_database, reading
 from softgrip.db.schema import picks
 from softgrip.outcomes import reason_name, reason_of, state_name, state_of
-from softgrip.v1.records_pb2 import ListPicksRequest
+from softgrip.settings import load_settings
+from softgrip.v1.records_pb2 import AddInspectionsRequest, ExportPicksRequest, InspectedPick, ListPicksRequest
+from softgrip_app.placement import frame_store, in_cluster
+from softgrip_app.wiring import assembling
+from softgrip_records import inspections
+from softgrip_records.export import export_page
 from softgrip_records.history import count_picks, list_picks
 from softgrip_records.records import Records
 from tests.picks import a_pick
+from tests.support import eventually
 
 NOW = datetime.now(UTC)
 ENDS = [("picked", None), ("refused", "unripe"), ("dropped", "force_lost")]
@@ -92,7 +100,7 @@ def test_an_open_reader_does_not_hold_up_a_pick(engine):
     assert Records(engine).get(late.pick_id) == late
 
 
-@pytest.mark.parametrize("revision", ["0001", "0002", "0003"])
+@pytest.mark.parametrize("revision", ["0001", "0002", "0003", "0004"])
 @pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
 def test_picks_of_every_earlier_revision_open_whole_and_are_listed(request, tmp_path, kind, revision):
     where = tmp_path / "old.sqlite"
@@ -101,16 +109,64 @@ def test_picks_of_every_earlier_revision_open_whole_and_are_listed(request, tmp_
         where = request.getfixturevalue("postgres").new_database(migrate=False)
         url = where.replace("postgresql:", "postgresql+psycopg:")
     old, pick, config = sa.create_engine(url), a_pick(), Config()
+    pick.simulated, pick.order.window.target_n, pick.result.limit_n, pick.result.detail = (
+        True,
+        2.5,
+        6.0,
+        "soft",
+    )
+    pick.result.trace.add(time_s=0.1, force_n=1 / 3)
     plan = MessageToDict(pick, preserving_proto_field_name=True)
     result = plan.pop("result")
     config.set_main_option("script_location", "softgrip.db:migrations")
     with old.begin() as db:
         config.attributes["connection"] = db
         command.upgrade(config, revision)
-        row = {"pick_id": pick.pick_id, "robot_id": "r", "planned_at": NOW, "state": "picked"}
-        db.execute(picks.insert().values(**row, plan=plan, result=result))
+        row = {
+            "pick_id": pick.pick_id,
+            "robot_id": "r",
+            "planned_at": pick.planned_at.ToDatetime(UTC),
+            "state": "picked",
+        }
+        then = sa.Table("picks", sa.MetaData(), autoload_with=db)
+        db.execute(then.insert().values(**row, plan=plan, result=result))
     old.dispose()
     engine = open_database(where, migrate=True)
-    (listed,) = list_picks(engine, ListPicksRequest()).picks
-    assert (Records(engine).get(pick.pick_id), listed.crop, listed.limit_n) == (pick, "blueberry", 7.5)
+    (migrated,) = list_picks(engine, ListPicksRequest()).picks
+    assert (Records(engine).get(pick.pick_id), migrated.limit_n) == (pick, 6.0)
+    migrated.pick_id = pick.pick_id = "z"
+    Records(engine).add([pick])
+    assert list_picks(engine, ListPicksRequest(pick_id="z")).picks == [migrated]
     engine.dispose()
+
+
+def test_an_export_goes_on_after_its_last_pick_is_deleted(engine, monkeypatch):
+    monkeypatch.setattr("softgrip_records.export._PAGE", 7)
+    harvest(engine)
+    listed, request, text = list_picks(engine, ListPicksRequest()).picks, ExportPicksRequest(), ""
+    while True:
+        text += (page := export_page(engine, request)).csv
+        if not page.HasField("next"):
+            break
+        request.after.CopyFrom(page.next)
+        with engine.begin() as db:
+            db.execute(picks.delete().where(picks.c.pick_id == page.next.pick_id))
+    rows = [(row["pick_id"], row["outcome"], row["limit_n"]) for row in csv.DictReader(text.splitlines())]
+    assert rows == [(each.pick_id, state_name(each.state), str(each.limit_n or "")) for each in listed]
+
+
+@pytest.mark.parametrize("days", ["", "30"])
+async def test_old_picks_are_deleted_only_when_asked_and_never_inspected_ones(monkeypatch, days):
+    monkeypatch.setenv("SOFTGRIP_RECORD_DAYS", days)
+    monkeypatch.setattr("softgrip_records.retention._BATCH", 2)
+    made = [a_pick(at=NOW - timedelta(days=age)) for age in (29, 31, 32, 33, 4000, 4001)]
+    async with assembling(load_settings()) as parts:
+        Records(parts.engine).add(made)
+        tested = InspectedPick(pick_id=made[4].pick_id, inspection={"measured_hardness_n": 9})
+        inspections.add(parts.engine, AddInspectionsRequest(picks=[tested]), "")
+        in_cluster(parts, await parts.link(None), frame_store(parts), "127.0.0.1:1", models_here=True)
+        await asyncio.sleep(1)
+        kept = [pick.pick_id for pick in ([made[0], made[4]] if days else made)]
+        await eventually(
+            lambda: [p.pick_id for p in list_picks(parts.engine, ListPicksRequest()).picks] == kept
+        )

@@ -34,7 +34,7 @@ async def stay_attached(gateway: Gateway, permit: Permit, fleet: grpc.aio.Channe
 
 
 async def _attach(gateway: Gateway, permit: Permit, stub: Any, outage: WarnOnce) -> None:
-    outgoing: asyncio.Queue[AttachRequest] = asyncio.Queue()
+    outgoing: asyncio.Queue[AttachRequest | None] = asyncio.Queue()
 
     async def ask() -> None:
         while True:
@@ -44,8 +44,8 @@ async def _attach(gateway: Gateway, permit: Permit, stub: Any, outage: WarnOnce)
             await asyncio.sleep(min(_ASK_S, max(_RETRY_S, permit.left_s / 4)))
 
     async def requests() -> AsyncIterator[AttachRequest]:
-        while True:
-            yield await outgoing.get()
+        while request := await outgoing.get():
+            yield request
 
     async def read() -> None:
         while isinstance(news := await asyncio.wait_for(call.read(), _SILENCE_S), AttachResponse):
@@ -71,3 +71,4 @@ async def _attach(gateway: Gateway, permit: Permit, stub: Any, outage: WarnOnce)
         raise UnavailableError(f"the fleet has been silent for {_SILENCE_S:g} s") from None
     finally:
         call.cancel()
+        outgoing.put_nowait(None)  # or gRPC's task that reads `requests` would wait for ever

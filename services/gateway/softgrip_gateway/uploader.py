@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 import logging
+import random
 from collections.abc import Callable
 
 import grpc
 
-from softgrip.errors import SoftgripError
+from softgrip.errors import OverloadedError, SoftgripError
 from softgrip.loops import WarnOnce
 from softgrip.models.frame_store import FrameStore
 from softgrip.rpc.channel import calling
@@ -17,10 +18,10 @@ from softgrip_gateway.journal import Journal
 
 log = logging.getLogger(__name__)
 
-_BATCH, _BATCH_BYTES = 500, 2**19
+_FIRST_BATCH, _BATCH, _BATCH_BYTES = 16, 500, 2**19
 _CALL_S = 30.0
 _IDLE_S = 8.0  # a pick under way is sent this often, and a restored database is noticed this soon
-_RETRY_S = 1.0
+_RETRY_S, _BUSY_S = 1.0, 4.0
 
 
 class Uploader:
@@ -32,6 +33,7 @@ class Uploader:
         self._robot_id, self._journal, self._connect = robot_id, journal, connect
         self._address, self._stub = address, RecordServiceStub(connect(address))
         self._outage = WarnOnce(log, "records are waiting on this robot: %s", SoftgripError)
+        self._retry_s = _RETRY_S
 
     def try_instead(self, address: str) -> None:
         """Takes effect only while the present address fails."""
@@ -42,8 +44,8 @@ class Uploader:
         """Until cancelled."""
         while True:
             await self.flush()
-            if self._outage.ongoing:
-                await asyncio.sleep(_RETRY_S)
+            if self._outage.ongoing:  # at random, so that robots that return together spread out
+                await asyncio.sleep(self._retry_s * random.uniform(0.5, 1.5))
                 continue
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_IDLE_S):
@@ -51,24 +53,34 @@ class Uploader:
 
     async def flush(self) -> None:
         """Send all that is unsent, or as much as the network allows."""
-        journal = self._journal
-        with self._outage.tolerated(), calling(f"the picker at {self._address}"):
-            while True:
-                journal.ended.clear()
-                records = journal.unsent_records(_BATCH, _BATCH_BYTES)
-                request = UploadPicksRequest(
-                    robot_id=self._robot_id,
-                    journal_id=journal.state.journal_id,
-                    after=journal.state.stored_through,
-                    records=records,
-                    drained=len(records) == journal.unsent and not journal.fault,
-                )
-                stored_through = (await self._stub.UploadPicks(request, timeout=_CALL_S)).stored_through
-                if lacking := stored_through < request.after:
-                    log.warning("the database lacks records that it once had; sending them again")
-                journal.confirm(min(stored_through, records[-1].sequence if records else request.after))
-                if not lacking and (request.drained or not records):
-                    return
+        self._retry_s = _RETRY_S
+        with self._outage.tolerated():
+            try:
+                with calling(f"the picker at {self._address}"):
+                    await self._send_batches()
+            except OverloadedError:
+                self._retry_s = _BUSY_S
+                raise
+
+    async def _send_batches(self) -> None:
+        """The first is small, so that a weak link or a busy fleet wastes little."""
+        journal, count = self._journal, _FIRST_BATCH
+        while True:
+            journal.ended.clear()
+            records, count = journal.unsent_records(count, _BATCH_BYTES), _BATCH
+            request = UploadPicksRequest(
+                robot_id=self._robot_id,
+                journal_id=journal.state.journal_id,
+                after=journal.state.stored_through,
+                records=records,
+                drained=len(records) == journal.unsent and not journal.fault,
+            )
+            stored_through = (await self._stub.UploadPicks(request, timeout=_CALL_S)).stored_through
+            if lacking := stored_through < request.after:
+                log.warning("the database lacks records that it once had; sending them again")
+            journal.confirm(min(stored_through, records[-1].sequence if records else request.after))
+            if not lacking and (request.drained or not records):
+                return
 
     async def send_frames(self, frames: FrameStore) -> None:
         """Until cancelled. Records go first."""

@@ -16,12 +16,22 @@ from softgrip.v1.command_pb2 import PickState
 from softgrip.v1.common_pb2 import Reason
 
 FINDINGS = ("cultivar", "measured_hardness_n", "damaged")
-WITH_FINDINGS = sa.select(
-    *picks.c["pick_id", "robot_id", "planned_at", "state", "plan", "result"],
+SUMMARY = sa.select(
+    *picks.c["pick_id", "robot_id", "planned_at", "crop", "state", "reason", "detail", "simulated"],
+    picks.c.fruit_diameter_mm.label("diameter_mm"),
+    *picks.c["thickness_mm", "hardness_n"],
+    sa.func.coalesce(picks.c.lowered_limit_n, picks.c.limit_n).label("limit_n"),
+    *picks.c["target_n", "peak_force_n", "hardness_model"],
     *inspections.c[FINDINGS],
-    contacts.c.heard_at,
-).select_from(picks.outerjoin(inspections).outerjoin(contacts, contacts.c.robot_id == picks.c.robot_id))
+).select_from(picks.outerjoin(inspections))
+WITH_FINDINGS = SUMMARY.add_columns(
+    picks.c.cultivar.label("assigned_cultivar"), contacts.c.heard_at
+).outerjoin(contacts, contacts.c.robot_id == picks.c.robot_id)
+NEWEST_FIRST = picks.c.planned_at.desc(), picks.c.pick_id.desc()
 
+_AS_STORED = [
+    name for name in pb.PickSummary.DESCRIPTOR.fields_by_name if name in WITH_FINDINGS.selected_columns
+]
 _SILENT_AFTER = timedelta(seconds=15)  # a robot reports a hold every 8 s, and contacts are saved every 4 s
 _MAX_PAGE = 1000
 _MAX_WINDOW_S = 24 * 3600
@@ -30,16 +40,27 @@ _MAX_WINDOW_S = 24 * 3600
 def list_picks(engine: sa.Engine, request: pb.ListPicksRequest) -> pb.ListPicksResponse:
     """A page starts after a pick, not at an offset, so new picks never shift it."""
     size = int(require_between("page_size", request.page_size or 100, 1, _MAX_PAGE))
-    order = picks.c.planned_at.desc(), picks.c.pick_id.desc()
-    page = sa.select(picks.c.pick_id).where(*_conditions(request)).order_by(*order).limit(size + 1)
     with reading(engine) as db:
+        place = None
         if after := request.after_pick_id:
             found = sa.select(picks.c.planned_at).where(picks.c.pick_id == require_name("pick_id", after))
             if (planned_at := db.scalar(found)) is None:
                 raise InputError(f"there is no pick {after!r} to continue after")
-            page = page.where(sa.tuple_(picks.c.planned_at, picks.c.pick_id) < (planned_at, after))
-        rows = db.execute(WITH_FINDINGS.where(picks.c.pick_id.in_(page)).order_by(*order)).all()
+            place = planned_at, after
+        rows = db.execute(
+            WITH_FINDINGS.where(in_page(request, place, size + 1)).order_by(*NEWEST_FIRST)
+        ).all()
     return pb.ListPicksResponse(picks=map(summarise, rows[:size]), more=len(rows) > size)
+
+
+def in_page(
+    request: pb.ListPicksRequest, after: tuple[datetime, str] | None, size: int
+) -> sa.ColumnElement[bool]:
+    """The page is found in an index alone, so a search reads no row that it will not show."""
+    page = sa.select(picks.c.pick_id).where(*_conditions(request)).order_by(*NEWEST_FIRST).limit(size)
+    if after:
+        page = page.where(sa.tuple_(picks.c.planned_at, picks.c.pick_id) < after)
+    return picks.c.pick_id.in_(page)
 
 
 def count_picks(engine: sa.Engine, window_s: float) -> list[pb.PickCount]:
@@ -59,32 +80,14 @@ def count_picks(engine: sa.Engine, window_s: float) -> list[pb.PickCount]:
 
 
 def summarise(row: Any) -> pb.PickSummary:
-    """From a row of WITH_FINDINGS. Parsing the whole Pick, with its trace, would take far longer."""
-    plan, result = row.plan, row.result
-    size, order = plan.get("fruit", {}).get("size", {}), plan.get("order", {})
-    window = order.get("window", {})
-    figures = {
-        "diameter_mm": size.get("diameter_mm"),
-        "thickness_mm": size.get("thickness_mm"),
-        "hardness_n": plan.get("hardness_n"),
-        "limit_n": result.get("limit_n", window.get("limit_n")),
-        "target_n": window.get("target_n"),
-        "peak_force_n": result.get("peak_force_n"),
+    """From a row of WITH_FINDINGS."""
+    values: dict[str, Any] = {name: getattr(row, name) for name in _AS_STORED}
+    values |= {
+        "state": state_of(row.state),
+        "reason": reason_of(row.reason),
+        "planned_at": as_utc(row.planned_at),
     }
-    summary = pb.PickSummary(
-        pick_id=row.pick_id,
-        robot_id=row.robot_id,
-        crop=plan.get("crop"),
-        state=result.get("state"),
-        reason=result.get("reason"),
-        detail=result.get("detail"),
-        simulated=plan.get("simulated"),
-        hardness_model=next((ref for ref in plan.get("models", ()) if ref.startswith("hardness/")), ""),
-        inspection=findings(row),
-        assigned_cultivar=plan.get("cultivar"),
-        **{name: float(value) for name, value in figures.items() if value is not None},  # type: ignore[arg-type]
-    )
-    summary.planned_at.FromDatetime(row.planned_at)
+    summary = pb.PickSummary(inspection=findings(row), **values)
     if row.state in ("gripping", "holding"):
         heard_at = max(as_utc(at) for at in (row.planned_at, row.heard_at) if at)
         if datetime.now(UTC) > heard_at + _SILENT_AFTER:
@@ -109,13 +112,13 @@ def _conditions(request: pb.ListPicksRequest) -> list[sa.ColumnElement[bool]]:
     if start := request.pick_id_start and require_name("the pick id", request.pick_id_start):
         conditions.append(picks.c.pick_id.between(start, start.ljust(32, "z")))  # LIKE would use no index
     if request.HasField("since"):
-        conditions.append(picks.c.planned_at >= _moment(request.since))
+        conditions.append(picks.c.planned_at >= moment_of(request.since))
     if request.HasField("until"):
-        conditions.append(picks.c.planned_at < _moment(request.until))
+        conditions.append(picks.c.planned_at < moment_of(request.until))
     return conditions
 
 
-def _moment(stamp: Timestamp) -> datetime:
+def moment_of(stamp: Timestamp) -> datetime:
     try:
         return stamp.ToDatetime(UTC)
     except ValueError as error:

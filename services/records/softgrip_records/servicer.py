@@ -14,7 +14,8 @@ from softgrip.names import require_name
 from softgrip.v1 import records_pb2 as pb
 from softgrip.v1 import records_pb2_grpc
 from softgrip_records import history, inspections
-from softgrip_records.records import Records
+from softgrip_records.export import export_page
+from softgrip_records.uploads import Uploads
 
 T = TypeVar("T")
 
@@ -26,18 +27,20 @@ class RecordServicer(records_pb2_grpc.RecordServiceServicer):
         self, engine: sa.Engine, frames: FrameStore, heard: Callable[[str], Awaitable[None]]
     ) -> None:
         """`heard` is told of each robot that uploads."""
-        self._engine, self._records, self._frames, self._heard = engine, Records(engine), frames, heard
+        self._engine, self._uploads, self._frames, self._heard = engine, Uploads(engine), frames, heard
         # Few and its own, so that readers never use up the threads or connections that grips need.
         self._threads = ThreadPoolExecutor(3, thread_name_prefix="records")
-        self._upload_threads = ThreadPoolExecutor(3, thread_name_prefix="uploads")
 
     def add_to(self, server: grpc.aio.Server) -> None:
         records_pb2_grpc.add_RecordServiceServicer_to_server(self, server)
 
     async def ListPicks(self, request: pb.ListPicksRequest, context: object) -> pb.ListPicksResponse:
-        if (who := caller.get()) and who.role == "robot":
-            request.robot_id = require_own(request.robot_id or who.name)
+        _narrow_to_caller(request)
         return await self._run(lambda: history.list_picks(self._engine, request))
+
+    async def ExportPicks(self, request: pb.ExportPicksRequest, context: object) -> pb.ExportPicksResponse:
+        _narrow_to_caller(request.filter)
+        return await self._run(lambda: export_page(self._engine, request))
 
     async def CountPicks(self, request: pb.CountPicksRequest, context: object) -> pb.CountPicksResponse:
         counts = await self._run(lambda: history.count_picks(self._engine, request.window_s))
@@ -69,8 +72,7 @@ class RecordServicer(records_pb2_grpc.RecordServiceServicer):
     async def UploadPicks(self, request: pb.UploadPicksRequest, context: object) -> pb.UploadPicksResponse:
         require_name("journal_id", request.journal_id)
         await self._heard(require_own(require_name("robot_id", request.robot_id)))
-        stored_through = await asyncio.wrap_future(self._upload_threads.submit(self._records.store, request))
-        return pb.UploadPicksResponse(stored_through=stored_through)
+        return pb.UploadPicksResponse(stored_through=await self._uploads.store(request))
 
     async def UploadFrame(self, request: pb.UploadFrameRequest, context: object) -> pb.UploadFrameResponse:
         await asyncio.to_thread(self._frames.put, require_name("frame_id", request.frame_id), request.image)
@@ -78,3 +80,9 @@ class RecordServicer(records_pb2_grpc.RecordServiceServicer):
 
     async def _run(self, query: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self._threads.submit(query))
+
+
+def _narrow_to_caller(request: pb.ListPicksRequest) -> None:
+    """A robot gets only its own picks."""
+    if (who := caller.get()) and who.role == "robot":
+        request.robot_id = require_own(request.robot_id or who.name)

@@ -31,6 +31,7 @@ ROLES: dict[str, set[str]] = {
     "PickerService/Preview": _ANYONE,
     "PickerService/Identify": _ANYONE,
     "RecordService/ListPicks": _ANYONE,
+    "RecordService/ExportPicks": _ANYONE,
     "RecordService/CountPicks": _OPERATOR | _TRAINER,
     "RecordService/ListInspections": _OPERATOR | _TRAINER,
     "RecordService/ScoreInspections": _OPERATOR | _TRAINER,

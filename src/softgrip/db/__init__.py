@@ -1,11 +1,12 @@
 """The database: SQLite when embedded, PostgreSQL in a fleet."""
 
 import contextlib
+import operator
 import select
 import sqlite3
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 from alembic import command
@@ -19,6 +20,14 @@ from softgrip.durable import create_sqlite
 from softgrip.errors import DamagedError, InputError, SoftgripError, UnavailableError
 
 _MIGRATION_LOCK = 0x736F6674
+_COPY_TYPES = {
+    str: "text",
+    float: "float8",
+    int: "int8",
+    bool: "bool",
+    bytes: "bytea",
+    datetime: "timestamptz",
+}
 
 
 def open_database(where: Path | str, *, migrate: bool = False) -> sa.Engine:
@@ -81,6 +90,34 @@ def reading(engine: sa.Engine) -> sa.Connection:
 def upsert(engine: sa.Engine, table: sa.Table) -> Any:
     """An insert that has the `on_conflict_` methods."""
     return (postgresql if engine.name == "postgresql" else sqlite).insert(table)
+
+
+def one_of(engine: sa.Engine, column: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
+    """The column is in the parameter `values`. On PostgreSQL it is one statement however many they are."""
+    if engine.name == "postgresql":
+        return column == sa.any_(sa.bindparam("values", type_=postgresql.ARRAY(sa.Text)))
+    return column.in_(sa.bindparam("values", expanding=True))
+
+
+def insert_all(db: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> None:
+    """Each row has every column. On PostgreSQL, COPY takes far less CPU than INSERT."""
+    if db.engine.name != "postgresql":
+        db.execute(table.insert(), rows)
+        return
+    import psycopg
+
+    names, driver = table.c.keys(), cast("psycopg.Connection[Any]", db.connection.driver_connection)
+    statement = f"COPY {table.name} ({', '.join(names)}) FROM STDIN (FORMAT binary)"
+    try:
+        with driver.cursor().copy(statement) as copy:
+            copy.set_types([_COPY_TYPES[column.type.python_type] for column in table.c])
+            for row in map(operator.itemgetter(*names), rows):
+                copy.write_row(row)
+    except psycopg.OperationalError as error:  # this bypasses the engine, which would have said so
+        db.invalidate()
+        raise UnavailableError(f"cannot use the database: {error}") from error
+    except psycopg.Error as error:
+        raise sa.exc.DBAPIError(statement, None, error) from error
 
 
 def as_utc(stored: datetime) -> datetime:

@@ -19,16 +19,25 @@ picks = sa.Table(
     sa.Column("sequence", sa.BigInteger, nullable=False, server_default="0"),
     # Set until a journal has said what became of the plan.
     sa.Column("expires_at", sa.DateTime(timezone=True)),
-    # softgrip.v1.Pick without its result, and softgrip.v1.PickResult, in protobuf's JSON form.
-    sa.Column("plan", sa.JSON, nullable=False),
-    sa.Column("result", sa.JSON, nullable=False),
-    # Copied from those two, for canaries and drift. They are empty in picks from before revision 0006.
+    # Copied from the two messages below, so that no list, export or check has to parse them.
     sa.Column("crop", sa.String(64)),
     sa.Column("cultivar", sa.String(64)),
     sa.Column("hardness_model", sa.String(100)),
-    sa.Column("diameter_mm", sa.Double),
+    sa.Column("diameter_mm", sa.Double),  # where the fingers were to close
     sa.Column("felt_diameter_mm", sa.Double),
     sa.Column("stiffness_n_mm", sa.Double),
+    sa.Column("fruit_diameter_mm", sa.Double),
+    sa.Column("thickness_mm", sa.Double),
+    sa.Column("hardness_n", sa.Double),
+    sa.Column("limit_n", sa.Double),
+    sa.Column("lowered_limit_n", sa.Double),
+    sa.Column("target_n", sa.Double),
+    sa.Column("peak_force_n", sa.Double),
+    sa.Column("simulated", sa.Boolean),
+    sa.Column("detail", sa.Text),
+    # softgrip.v1.Pick without its result, and softgrip.v1.PickResult, serialised.
+    sa.Column("plan_pb", sa.LargeBinary),
+    sa.Column("result_pb", sa.LargeBinary),
     # Each holds every column that a list filters by, so a search reads no row that it will not show.
     sa.Index("picks_by_time", "planned_at", "pick_id", "robot_id", "state", "reason"),
     sa.Index("picks_by_robot", "robot_id", "planned_at", "pick_id", "state", "reason"),

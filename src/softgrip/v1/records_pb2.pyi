@@ -401,6 +401,92 @@ class ListPicksResponse(_message.Message):
 Global___ListPicksResponse: _TypeAlias = ListPicksResponse  # noqa: Y015
 
 @_typing.final
+class ExportPicksRequest(_message.Message):
+    """A page of an export."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FILTER_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def filter(self) -> Global___ListPicksRequest:
+        """Which picks. Its page size and `after_pick_id` are not used."""
+
+    @_builtins.property
+    def after(self) -> Global___ExportPlace:
+        """From the page before; absent for the first."""
+
+    def __init__(
+        self,
+        *,
+        filter: Global___ListPicksRequest | None = ...,
+        after: Global___ExportPlace | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "filter", b"filter"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "filter", b"filter"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportPicksRequest: _TypeAlias = ExportPicksRequest  # noqa: Y015
+
+@_typing.final
+class ExportPlace(_message.Message):
+    """A place in an export, which holds even if its pick is deleted meanwhile."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PLANNED_AT_FIELD_NUMBER: _builtins.int
+    PICK_ID_FIELD_NUMBER: _builtins.int
+    pick_id: _builtins.str
+    """Of the last pick given."""
+    @_builtins.property
+    def planned_at(self) -> _timestamp_pb2.Timestamp:
+        """Of the last pick given."""
+
+    def __init__(
+        self,
+        *,
+        planned_at: _timestamp_pb2.Timestamp | None = ...,
+        pick_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["planned_at", b"planned_at"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pick_id", b"pick_id", "planned_at", b"planned_at"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportPlace: _TypeAlias = ExportPlace  # noqa: Y015
+
+@_typing.final
+class ExportPicksResponse(_message.Message):
+    """Some rows, newest first."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CSV_FIELD_NUMBER: _builtins.int
+    NEXT_FIELD_NUMBER: _builtins.int
+    csv: _builtins.str
+    """The first page starts with the header. No cell runs as a formula."""
+    @_builtins.property
+    def next(self) -> Global___ExportPlace:
+        """Absent after the last page."""
+
+    def __init__(
+        self,
+        *,
+        csv: _builtins.str = ...,
+        next: Global___ExportPlace | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["next", b"next"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["csv", b"csv", "next", b"next"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExportPicksResponse: _TypeAlias = ExportPicksResponse  # noqa: Y015
+
+@_typing.final
 class CountPicksRequest(_message.Message):
     """How far back to count."""
 

@@ -40,6 +40,11 @@ class RecordServiceStub:
                 request_serializer=softgrip_dot_v1_dot_records__pb2.ListPicksRequest.SerializeToString,
                 response_deserializer=softgrip_dot_v1_dot_records__pb2.ListPicksResponse.FromString,
                 _registered_method=True)
+        self.ExportPicks = channel.unary_unary(
+                '/softgrip.v1.RecordService/ExportPicks',
+                request_serializer=softgrip_dot_v1_dot_records__pb2.ExportPicksRequest.SerializeToString,
+                response_deserializer=softgrip_dot_v1_dot_records__pb2.ExportPicksResponse.FromString,
+                _registered_method=True)
         self.CountPicks = channel.unary_unary(
                 '/softgrip.v1.RecordService/CountPicks',
                 request_serializer=softgrip_dot_v1_dot_records__pb2.CountPicksRequest.SerializeToString,
@@ -88,6 +93,13 @@ class RecordServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ExportPicks(self, request, context):
+        """The same picks as CSV, a page at a time.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CountPicks(self, request, context):
         """Counts recent picks by robot, state and reason.
         """
@@ -124,7 +136,8 @@ class RecordServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def UploadPicks(self, request, context):
-        """Stores a run of a robot's journal. Repeating it is safe.
+        """Stores a run of a robot's journal. Repeating it is safe. A busy replica refuses a backlog with
+        RESOURCE_EXHAUSTED.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -144,6 +157,11 @@ def add_RecordServiceServicer_to_server(servicer, server):
                     servicer.ListPicks,
                     request_deserializer=softgrip_dot_v1_dot_records__pb2.ListPicksRequest.FromString,
                     response_serializer=softgrip_dot_v1_dot_records__pb2.ListPicksResponse.SerializeToString,
+            ),
+            'ExportPicks': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExportPicks,
+                    request_deserializer=softgrip_dot_v1_dot_records__pb2.ExportPicksRequest.FromString,
+                    response_serializer=softgrip_dot_v1_dot_records__pb2.ExportPicksResponse.SerializeToString,
             ),
             'CountPicks': grpc.unary_unary_rpc_method_handler(
                     servicer.CountPicks,
@@ -209,6 +227,33 @@ class RecordService:
             '/softgrip.v1.RecordService/ListPicks',
             softgrip_dot_v1_dot_records__pb2.ListPicksRequest.SerializeToString,
             softgrip_dot_v1_dot_records__pb2.ListPicksResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportPicks(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/softgrip.v1.RecordService/ExportPicks',
+            softgrip_dot_v1_dot_records__pb2.ExportPicksRequest.SerializeToString,
+            softgrip_dot_v1_dot_records__pb2.ExportPicksResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -35,6 +35,8 @@ class RecordServiceStub:
     def __new__(cls, channel: _aio.Channel) -> RecordServiceAsyncStub: ...
     ListPicks: _grpc.UnaryUnaryMultiCallable[_records_pb2.ListPicksRequest, _records_pb2.ListPicksResponse]
     """Picks, newest first. A robot gets only its own."""
+    ExportPicks: _grpc.UnaryUnaryMultiCallable[_records_pb2.ExportPicksRequest, _records_pb2.ExportPicksResponse]
+    """The same picks as CSV, a page at a time."""
     CountPicks: _grpc.UnaryUnaryMultiCallable[_records_pb2.CountPicksRequest, _records_pb2.CountPicksResponse]
     """Counts recent picks by robot, state and reason."""
     AddInspections: _grpc.UnaryUnaryMultiCallable[_records_pb2.AddInspectionsRequest, _records_pb2.AddInspectionsResponse]
@@ -46,7 +48,9 @@ class RecordServiceStub:
     ScoreInspections: _grpc.UnaryUnaryMultiCallable[_records_pb2.ScoreInspectionsRequest, _records_pb2.ScoreInspectionsResponse]
     """Sums up how the predictions and limits fared."""
     UploadPicks: _grpc.UnaryUnaryMultiCallable[_records_pb2.UploadPicksRequest, _records_pb2.UploadPicksResponse]
-    """Stores a run of a robot's journal. Repeating it is safe."""
+    """Stores a run of a robot's journal. Repeating it is safe. A busy replica refuses a backlog with
+    RESOURCE_EXHAUSTED.
+    """
     UploadFrame: _grpc.UnaryUnaryMultiCallable[_records_pb2.UploadFrameRequest, _records_pb2.UploadFrameResponse]
     """Keeps the picture behind an on-board robot's plans."""
 
@@ -57,6 +61,8 @@ class RecordServiceAsyncStub(RecordServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListPicks: _aio.UnaryUnaryMultiCallable[_records_pb2.ListPicksRequest, _records_pb2.ListPicksResponse]  # type: ignore[assignment]
     """Picks, newest first. A robot gets only its own."""
+    ExportPicks: _aio.UnaryUnaryMultiCallable[_records_pb2.ExportPicksRequest, _records_pb2.ExportPicksResponse]  # type: ignore[assignment]
+    """The same picks as CSV, a page at a time."""
     CountPicks: _aio.UnaryUnaryMultiCallable[_records_pb2.CountPicksRequest, _records_pb2.CountPicksResponse]  # type: ignore[assignment]
     """Counts recent picks by robot, state and reason."""
     AddInspections: _aio.UnaryUnaryMultiCallable[_records_pb2.AddInspectionsRequest, _records_pb2.AddInspectionsResponse]  # type: ignore[assignment]
@@ -68,7 +74,9 @@ class RecordServiceAsyncStub(RecordServiceStub):
     ScoreInspections: _aio.UnaryUnaryMultiCallable[_records_pb2.ScoreInspectionsRequest, _records_pb2.ScoreInspectionsResponse]  # type: ignore[assignment]
     """Sums up how the predictions and limits fared."""
     UploadPicks: _aio.UnaryUnaryMultiCallable[_records_pb2.UploadPicksRequest, _records_pb2.UploadPicksResponse]  # type: ignore[assignment]
-    """Stores a run of a robot's journal. Repeating it is safe."""
+    """Stores a run of a robot's journal. Repeating it is safe. A busy replica refuses a backlog with
+    RESOURCE_EXHAUSTED.
+    """
     UploadFrame: _aio.UnaryUnaryMultiCallable[_records_pb2.UploadFrameRequest, _records_pb2.UploadFrameResponse]  # type: ignore[assignment]
     """Keeps the picture behind an on-board robot's plans."""
 
@@ -82,6 +90,14 @@ class RecordServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_records_pb2.ListPicksResponse, _abc.Awaitable[_records_pb2.ListPicksResponse]]:
         """Picks, newest first. A robot gets only its own."""
+
+    @_abc_1.abstractmethod
+    def ExportPicks(
+        self,
+        request: _records_pb2.ExportPicksRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_records_pb2.ExportPicksResponse, _abc.Awaitable[_records_pb2.ExportPicksResponse]]:
+        """The same picks as CSV, a page at a time."""
 
     @_abc_1.abstractmethod
     def CountPicks(
@@ -129,7 +145,9 @@ class RecordServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _records_pb2.UploadPicksRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_records_pb2.UploadPicksResponse, _abc.Awaitable[_records_pb2.UploadPicksResponse]]:
-        """Stores a run of a robot's journal. Repeating it is safe."""
+        """Stores a run of a robot's journal. Repeating it is safe. A busy replica refuses a backlog with
+        RESOURCE_EXHAUSTED.
+        """
 
     @_abc_1.abstractmethod
     def UploadFrame(

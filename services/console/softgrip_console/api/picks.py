@@ -9,7 +9,6 @@ from fastapi.responses import StreamingResponse
 from pydantic import AwareDatetime, Field
 
 from softgrip.errors import InputError, NotFoundError
-from softgrip.formats.tables.grid import csv_text
 from softgrip.outcomes import REASON_NAMES, STATE_NAMES, is_final, models_of, reason_of, state_of
 from softgrip.v1 import records_pb2 as pb
 from softgrip.v1.picker_pb2 import GetPickRequest
@@ -26,10 +25,6 @@ else:  # the description lists them as the protos do
     Outcome = Literal[STATE_NAMES]
     Why = Literal[REASON_NAMES]
 
-_EXPORT_PAGE = 500
-# So that an export, with a tester's column filled in, can be imported without a mix-up.
-_CSV_NAMES = {"hardness_n": "predicted_hardness_n", "peak_force_n": "grip_peak_n"}
-
 
 class Filter(RequestModel):
     robot_id: Name | None = None
@@ -39,7 +34,7 @@ class Filter(RequestModel):
     since: AwareDatetime | None = Field(None, description="Planned at or after this.")
     until: AwareDatetime | None = Field(None, description="Planned before this.")
 
-    def request(self, after: str | None, page_size: int) -> pb.ListPicksRequest:
+    def request(self, after: str | None = None, page_size: int = 0) -> pb.ListPicksRequest:
         request = pb.ListPicksRequest(
             robot_id=self.robot_id or "",
             state=state_of(self.outcome),
@@ -176,16 +171,17 @@ async def list_picks(backends: BackendsDep, query: Annotated[Paged, Query()]) ->
 async def export_picks(backends: BackendsDep, query: Annotated[Filter, Query()]) -> Response:
     """Every pick that the filter lets through. No cell runs as a formula."""
 
-    async def chunks(page: pb.ListPicksResponse) -> AsyncIterator[str]:
-        yield "\ufeff" + csv_text([[_CSV_NAMES.get(name, name) for name in Row.model_fields]])  # for Excel
-        while True:
-            yield csv_text(map(_cells, page.picks))
-            if not page.more:
-                return
-            page = await ask(backends.records.ListPicks, query.request(page.picks[-1].pick_id, _EXPORT_PAGE))
+    async def chunks(page: pb.ExportPicksResponse) -> AsyncIterator[str]:
+        yield "\ufeff" + page.csv  # the mark is for Excel
+        while page.HasField("next"):
+            page = await ask(
+                backends.records.ExportPicks, pb.ExportPicksRequest(filter=wanted, after=page.next)
+            )
+            yield page.csv
 
     # Asked before the answer starts, so that a refusal is still an error. A later one cuts it off.
-    first = await ask(backends.records.ListPicks, query.request(None, _EXPORT_PAGE))
+    wanted = query.request()
+    first = await ask(backends.records.ExportPicks, pb.ExportPicksRequest(filter=wanted))
     named = {"Content-Disposition": 'attachment; filename="softgrip-picks.csv"'}
     return StreamingResponse(chunks(first), media_type="text/csv", headers=named)
 
@@ -228,17 +224,3 @@ async def get_frame(backends: BackendsDep, pick_id: Name) -> Response:
         lambda: backends.lab.annotated_jpeg(found.image, [found.pick.fruit])
     )
     return Response(jpeg, media_type="image/jpeg")
-
-
-def _cells(pick: pb.PickSummary) -> list[object]:
-    def cell(value: object) -> object:
-        match value:
-            case bool():
-                return "yes" if value else "no"
-            case float():
-                return round(value, 6)
-            case datetime():
-                return value.isoformat(timespec="milliseconds")
-        return value
-
-    return [cell(value) for value in vars(Row.summarising(pick)).values()]

@@ -1,0 +1,164 @@
+"""Copies the robots' journals into the database. The uploads of many robots share a transaction."""
+
+import logging
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from softgrip.db import insert_all, one_of, upsert
+from softgrip.db.schema import journals, picks
+from softgrip.errors import InputError, OverloadedError, require_between
+from softgrip.names import is_name
+from softgrip.v1.command_pb2 import PickState
+from softgrip.v1.common_pb2 import Reason
+from softgrip.v1.records_pb2 import UploadPicksRequest
+from softgrip_records.batching import Batches
+from softgrip_records.rows import (
+    FINAL_STATES,
+    UPDATE,
+    Row,
+    count_outcomes,
+    journal_columns,
+    row_of,
+    update_of,
+)
+
+log = logging.getLogger(__name__)
+
+MAX_BATCH = 1000
+_BUSY = 2000  # records waiting; beyond this, backlogs stay on the robots and not in this replica's memory
+_PERIOD_S = 0.1
+_STATES, _REASONS = frozenset(PickState.values()), frozenset(Reason.values())
+
+
+class _Record(NamedTuple):
+    whole: Row
+    update: Row  # for a row that is there already
+
+
+class _Upload(NamedTuple):
+    request: UploadPicksRequest
+    through: int
+    records: list[_Record]
+
+
+class Uploads:
+    """Owns how much of each robot's journal is in the database."""
+
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine, self._batches, self._waiting = engine, Batches(self.store_all, _PERIOD_S), 0
+        place = journals.c["robot_id", "journal_id", "stored_through", "drained_at"]
+        # The locks order a journal's batches, and are taken in one order so that replicas cannot deadlock.
+        self._places = (
+            sa.select(*place).where(one_of(engine, place[0])).order_by(*place[:2]).with_for_update()
+        )
+        known = picks.c["pick_id", "robot_id", "state", "reason", "sequence"]
+        self._known = sa.select(*known).where(one_of(engine, picks.c.pick_id))
+        insert = upsert(engine, journals)
+        self._advance = insert.on_conflict_do_update(
+            index_elements=place[:2], set_={column.name: insert.excluded[column.name] for column in place[2:]}
+        )
+
+    async def store(self, request: UploadPicksRequest) -> int:
+        """Gives the sequence number up to which that journal is now stored."""
+        count = len(request.records)
+        if self._waiting > _BUSY and count > 1 and not request.drained:
+            raise OverloadedError("it is storing other robots' backlogs")
+        self._waiting += count
+        try:
+            return await self._batches.submit(request)
+        finally:
+            self._waiting -= count
+
+    def store_all(self, requests: Sequence[UploadPicksRequest]) -> list[int | Exception]:
+        """One that is at fault holds up no other."""
+        if len({request.robot_id for request in requests}) == len(requests):
+            try:
+                return [*self._commit(list(map(_parse, requests)))]
+            except (InputError, sa.exc.StatementError) as error:
+                if len(requests) == 1:
+                    return [error]
+        half = len(requests) // 2
+        return self.store_all(requests[:half]) + self.store_all(requests[half:])
+
+    def _commit(self, uploads: list[_Upload]) -> list[int]:
+        now, answers, advanced, records = datetime.now(UTC), [], list[Row](), []
+        with self._engine.begin() as db:
+            found = db.execute(self._places, {"values": [each.request.robot_id for each in uploads]})
+            places = {(robot_id, journal_id): place for robot_id, journal_id, *place in found.all()}
+            for request, through, its_records in uploads:
+                stored_through, drained_at = places.get((request.robot_id, request.journal_id), (0, None))
+                if request.after <= stored_through:  # nothing before the batch is missing
+                    stored_through = through
+                    records += its_records
+                    advanced.append(
+                        {
+                            "robot_id": request.robot_id,
+                            "journal_id": request.journal_id,
+                            "stored_through": through,
+                            "drained_at": now if request.drained else drained_at,
+                        }
+                    )
+                answers.append(stored_through)
+            if advanced:
+                db.execute(self._advance, sorted(advanced, key=lambda place: place["robot_id"]))
+            ended = self._merge(db, records) if records else []
+        count_outcomes(ended)
+        return answers
+
+    def _merge(self, db: sa.Connection, records: list[_Record]) -> list[Row]:
+        """Write what is news, and give the rows whose outcome is."""
+        found = db.execute(self._known, {"values": [record.whole["pick_id"] for record in records]})
+        known, new, ended = {row.pick_id: row for row in found.all()}, [], []
+        updates: dict[int, list[Row]] = {}  # by their number of columns
+        for row, update in records:
+            stored = known.get(row["pick_id"])
+            was_over = stored and stored.state in FINAL_STATES and stored.reason != "plan_expired"
+            if stored is None:
+                new.append(row)
+            elif stored.robot_id != row["robot_id"]:
+                _cannot_store(row["pick_id"], row["robot_id"], "it is another robot's")
+                continue
+            # A journal that has replaced a lost one counts from 1 again.
+            elif row["sequence"] > stored.sequence or (row["state"] in FINAL_STATES and not was_over):
+                updates.setdefault(len(update), []).append(update)
+            else:
+                continue
+            if not was_over:
+                ended.append(row)
+        if new:
+            insert_all(db, picks, new)
+        for alike in updates.values():
+            db.execute(UPDATE, list(map(update_of, alike)))
+        return ended
+
+
+def _parse(request: UploadPicksRequest) -> _Upload:
+    require_between("the number of records", len(request.records), 0, MAX_BATCH)
+    through = request.records[-1].sequence if request.records else request.after
+    if not request.after <= through < 2**63:
+        raise InputError("the records' sequence numbers must follow `after`")
+    latest, robot_id = {}, request.robot_id
+    for record in request.records:
+        pick, sequence = record.pick, record.sequence
+        if pick.result.state not in _STATES or pick.result.reason not in _REASONS:
+            raise InputError(
+                "this robot is newer than its fleet; its records wait until the fleet is upgraded"
+            )
+        try:  # one that cannot be stored must not hold up the rest for ever
+            if not is_name(pick_id := pick.pick_id) or len(pick_id) > 32 or sequence > through:
+                raise ValueError("its id or its sequence number is not valid")
+            pick.robot_id = robot_id
+            update = row = row_of(pick, sequence)
+            if not pick.HasField("planned_at"):  # the journal lacks the plan, which the database may have
+                update = {"pick_id": pick_id, **journal_columns(pick, sequence)}
+            latest[pick_id] = _Record(row, update)
+        except ValueError as error:
+            _cannot_store(pick.pick_id, robot_id, error)
+    return _Upload(request, through, list(latest.values()))
+
+
+def _cannot_store(pick_id: str, robot_id: str, cause: Any) -> None:
+    log.error("pick %r of %s cannot be stored: %s", pick_id[:80], robot_id, cause)
