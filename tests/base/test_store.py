@@ -5,14 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
-import boto3
 import pytest
-from moto.server import ThreadedMotoServer
 
 from softgrip.errors import InputError, RefusedError, SoftgripError, UnavailableError
 from softgrip.models import datasets, loaded
 from softgrip.models.loaded import LoadedModels
 from softgrip.models.store import SHIPPED, ModelStore
+from tests.s3 import serving_s3
 from tests.support import BERRIES
 
 
@@ -22,21 +21,8 @@ def store(request, home, monkeypatch):
     if request.param == "folder":
         yield ModelStore(home)
         return
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    endpoint, bucket = "http://{}:{}".format(*server.get_host_and_port()), f"bucket-{abs(hash(home))}"
-    settings = {
-        "ENDPOINT_URL": endpoint,
-        "ACCESS_KEY_ID": "test",
-        "SECRET_ACCESS_KEY": "test",
-        "ALLOW_HTTP": "true",
-    }
-    for name, value in (settings | {"REGION": "us-east-1", "EC2_METADATA_DISABLED": "true"}).items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    keys = {"aws_access_key_id": "test", "aws_secret_access_key": "test"}
-    boto3.client("s3", "us-east-1", endpoint_url=endpoint, **keys).create_bucket(Bucket=bucket)
-    yield ModelStore(f"s3://{bucket}/softgrip")
-    server.stop()
+    with serving_s3(monkeypatch) as (url, _):
+        yield ModelStore(url)
 
 
 def publish(store, content, name="mine"):
@@ -103,6 +89,13 @@ def test_a_dataset_round_trips_and_cannot_escape(store, tmp_path):
     datasets.require(store.blobs, dataset_id := datasets.put(store.blobs, archive))
     assert datasets.fetch(store.blobs, dataset_id, tmp_path / "cache").read_bytes() == BERRIES.read_bytes()
     assert not list(tmp_path.rglob("escaped"))
+
+
+@pytest.mark.parametrize(("key", "path"), [("gone", "copy"), ("there", "no-folder/copy")])
+def test_a_download_with_no_source_or_no_place_can_be_tried_again(store, key, path):
+    store.blobs.put("there", b"1")
+    with pytest.raises(UnavailableError):
+        store.blobs.download(key, Path(path))
 
 
 @pytest.mark.parametrize("name", ["../x", "/etc", "", "a/b", ".hidden", "a\n", "x" * 65, "blueberry@../x"])

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 from obstore.store import S3Store
@@ -13,6 +14,20 @@ from softgrip.errors import InputError, UnavailableError
 from softgrip.models.blobs import Blob
 
 _CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE")
+# obstore stops reading these from the environment once it is given any client option.
+_LINK_OPTIONS = (
+    "allow_http",
+    "allow_invalid_certificates",
+    "connect_timeout",
+    "proxy_url",
+    "proxy_ca_certificate",
+    "proxy_excludes",
+    "read_timeout",
+    "timeout",
+)
+
+STALL_S = 30.0
+"""How long a download may bring nothing, and how long each 5 MiB part of an upload may take."""
 
 
 class S3Blobs:
@@ -20,8 +35,15 @@ class S3Blobs:
         if not any(map(os.environ.get, _CREDENTIALS)):  # never fall back on a machine's own role
             raise InputError(f"a store on S3 needs {' or '.join(_CREDENTIALS)} to be set")
         self.root = url.rstrip("/")
+        options: Any = {
+            "timeout": timedelta(days=1),  # of a whole transfer, however well it goes; it cannot be off
+            "read_timeout": timedelta(seconds=STALL_S),
+            **{name: value for name in _LINK_OPTIONS if (value := os.environ.get(f"AWS_{name.upper()}"))},
+        }
         self._store = S3Store.from_url(
-            self.root, retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=5)}
+            self.root,
+            client_options=options,
+            retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=5)},
         )
 
     def get(self, key: str) -> bytes | None:
@@ -35,7 +57,7 @@ class S3Blobs:
 
     def put(self, key: str, data: bytes | Path) -> None:
         with self._reaching():
-            self._store.put(key, data)
+            self._store.put(key, data, max_concurrency=1)  # parts that shared a slow link would all be late
 
     def swap(self, key: str, expected: bytes | None, data: bytes) -> bool:
         with self._reaching(), contextlib.suppress(AlreadyExistsError, PreconditionError, FileNotFoundError):
@@ -66,7 +88,7 @@ class S3Blobs:
     def _reaching(self) -> Iterator[None]:
         try:
             yield
-        except BaseError as error:
+        except (BaseError, OSError) as error:
             raise UnavailableError(
                 f"cannot use the store at {self.root}: {str(error).splitlines()[0]}"
             ) from error

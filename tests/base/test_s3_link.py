@@ -1,0 +1,90 @@
+"""A transfer may take as long as its size needs, but not stand still."""
+
+import contextlib
+import random
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from softgrip.errors import UnavailableError
+from softgrip.models import s3
+from tests.proxy import Proxy
+from tests.s3 import serving_s3
+
+DATA = random.Random(0).randbytes(30 * 2**20)  # an upload has six parts
+
+
+class NarrowLink(Proxy):
+    """All its connections share `bytes_per_s`. It calls `halfway` once half of DATA has passed."""
+
+    def __init__(self, port):
+        self.bytes_per_s, self.halfway, self.passed, self.turn = 1e12, lambda: None, 0, threading.Lock()
+        super().__init__(port)
+
+    def _give(self, sink, on_the_way):
+        with contextlib.suppress(OSError):
+            for _, data in iter(on_the_way.get, (0, b"")):
+                with self.turn:
+                    time.sleep(len(data) / self.bytes_per_s)
+                    if self.passed < len(DATA) / 2 <= self.passed + len(data):
+                        self.halfway()
+                    self.passed += len(data)
+                self.flowing.wait()
+                sink.sendall(data)
+            sink.close()
+
+
+@pytest.fixture
+def store(monkeypatch):
+    """A link to a store that holds DATA as `old`, and the store's URL."""
+    with serving_s3(monkeypatch) as (url, port), contextlib.closing(NarrowLink(port)) as link:
+        s3.S3Blobs(url).put("old", DATA)
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{link.address}")
+        yield link, url
+
+
+def download(blobs):
+    blobs.download("old", Path("copy"))
+    return Path("copy").read_bytes
+
+
+def get(blobs):
+    data = blobs.get("old")
+    return lambda: data
+
+
+def upload(blobs):
+    Path("source").write_bytes(DATA)
+    blobs.put("new", Path("source"))
+    return lambda: blobs.get("new")
+
+
+# The slow case keeps the real limit, and so outlasts the library's own deadline of 30 s too.
+@pytest.mark.parametrize("stall_s", [4, pytest.param(s3.STALL_S, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("transfer", [download, get, upload])
+def test_a_slow_transfer_finishes(store, monkeypatch, transfer, stall_s):
+    link, url = store
+    monkeypatch.setattr(s3, "STALL_S", stall_s)
+    link.bytes_per_s = len(DATA) / (1.3 * stall_s)
+    arrived = transfer(blobs := s3.S3Blobs(url))
+    assert link.passed >= len(DATA)
+    link.bytes_per_s = 1e12
+    assert (arrived() == DATA, blobs.exists("new")) == (True, transfer is upload)
+
+
+@pytest.mark.parametrize("fault", ["stall", "cut"])
+@pytest.mark.parametrize("transfer", [download, get, upload])
+def test_a_link_that_fails_halfway_ends_the_transfer_and_leaves_no_object(
+    store, monkeypatch, transfer, fault
+):
+    link, url = store
+    link.halfway = getattr(link, fault)
+    with monkeypatch.context() as brief:
+        brief.setattr(s3, "STALL_S", 0.5)
+        impatient = s3.S3Blobs(url)
+    with pytest.raises(UnavailableError, match="cannot use the store"):
+        transfer(impatient)
+    link.mend()
+    assert not s3.S3Blobs(url).exists("new")
