@@ -1,6 +1,15 @@
+# Tested by tests/deploy/alert_cases.yaml.
 groups:
   - name: softgrip
     rules:
+      # increase() misses what a series had counted when it was first scraped, such as a new pod's first
+      # rupture. So a series that is younger than the window counts in full.
+      - record: outcome:softgrip_picks:increase30m
+        expr: >-
+          sum by (outcome) (
+            (max_over_time(softgrip_picks_total[30m]) unless last_over_time(softgrip_picks_total[1d] offset 30m))
+            or increase(softgrip_picks_total[30m])
+          )
       - alert: StopNotConfirmed
         expr: max(softgrip_unconfirmed_stops) > 0
         for: 15s
@@ -13,17 +22,17 @@ groups:
         annotations: {summary: "{{ $labels.instance }} has a fault, or may have a fruit in its fingers; see `softgrip status`."}
       - alert: FruitRuptured
         expr: >-
-          sum(rate(softgrip_picks_total{outcome="ruptured"}[30m]))
-          > 0.002 * sum(rate(softgrip_picks_total{outcome!="refused"}[30m]))
+          sum(outcome:softgrip_picks:increase30m{outcome="ruptured"})
+          > 0.002 * sum(outcome:softgrip_picks:increase30m{outcome!="refused"})
         labels: {severity: page}
         annotations: {summary: Over 0.2 % of gripped fruit bursts. Check the hardness model and camera scale.}
       - alert: FruitDropped
         expr: >-
-          sum(rate(softgrip_picks_total{outcome=~"dropped|missed|unknown"}[30m]))
-          > 0.05 * sum(rate(softgrip_picks_total{outcome!="refused"}[30m]))
+          sum(outcome:softgrip_picks:increase30m{outcome=~"dropped|missed|unknown"})
+          > 0.05 * sum(outcome:softgrip_picks:increase30m{outcome!="refused"})
         for: 10m
         labels: {severity: warn}
-        annotations: {summary: Over 5 % of grips end in a drop, a miss or doubt. Check the pads and the arm's aim.}
+        annotations: {summary: "Over 5 % of grips end in a drop, a miss or doubt. Check the pads and the arm's aim."}
       - alert: FleetAlert
         expr: max by (kind) (softgrip_open_alerts) > 0
         labels: {severity: warn}
@@ -35,6 +44,12 @@ groups:
         for: 5m
         labels: {severity: page}
         annotations: {summary: "Over 5 % of {{ $labels.method }} calls fail."}
+      # A process that is stuck as a whole counts no calls, so CallsFailing cannot see it.
+      - alert: ProcessNotAnswering
+        expr: softgrip_loop_silent_seconds > 5 or (up == 0 and last_over_time(softgrip_loop_silent_seconds[1d]))
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.instance }} is hung or down."}
       - alert: VisionOverloaded
         expr: sum(rate(softgrip_rpc_calls_total{method=~".*Measure", code="RESOURCE_EXHAUSTED"}[5m])) > 0.5
         for: 10m
@@ -51,6 +66,7 @@ groups:
         labels: {severity: warn}
         annotations: {summary: "{{ $labels.robot }} has stopped picking, because it cannot reach its fleet."}
       - alert: JobsWaiting
-        expr: min_over_time(softgrip_jobs_queued_units[2h]) > 0
+        expr: max(softgrip_jobs_queued_units) > 0
+        for: 2h
         labels: {severity: warn}
         annotations: {summary: The job queue has not been empty for two hours.}
