@@ -1,19 +1,28 @@
 # docker build --target serve --tag softgrip-serve:dev .
 # docker build --target train --tag softgrip-train:dev .
-FROM python:3.11-slim AS wheel
-WORKDIR /source
-COPY pyproject.toml README.md ./
-COPY app app
-COPY sim sim
-COPY src src
-COPY services services
-RUN pip wheel --no-deps --wheel-dir /wheel .
 
-FROM python:3.11-slim AS serve
-RUN --mount=from=wheel,source=/wheel,target=/wheel \
+# Any image with Python 3.11 or later, its venv module, libstdc++ and useradd.
+ARG BASE=python:3.11-slim
+
+FROM $BASE AS venv
+RUN python3 -m venv /opt/softgrip
+ENV PATH=/opt/softgrip/bin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+
+FROM venv AS wheel
+COPY . /source
+RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel /source
+
+FROM venv AS serve
+# The user has a name, because torch and a recorded override both ask for it.
+RUN --mount=type=bind,from=wheel,source=/wheel,target=/wheel \
     pip install --no-cache-dir "$(echo /wheel/*.whl)[server]" \
-    && install --directory --owner 10001 /var/lib/softgrip
+    && softgrip --help >/dev/null \
+    && useradd --uid 10001 --user-group --home-dir /tmp --no-create-home softgrip \
+    && install --directory --owner softgrip /var/lib/softgrip
+COPY LICENSE NOTICE /usr/share/doc/softgrip/
+LABEL org.opencontainers.image.title=softgrip org.opencontainers.image.licenses=Apache-2.0
 ENV HOME=/tmp SOFTGRIP_HOME=/var/lib/softgrip
+WORKDIR /var/lib/softgrip
 USER 10001
 ENTRYPOINT ["softgrip"]
 
@@ -21,6 +30,6 @@ FROM serve AS train
 USER root
 # PyPI's torch brings CUDA. For a far smaller image, pass the index of PyTorch's CPU builds.
 ARG PIP_EXTRA_INDEX_URL
-RUN --mount=from=wheel,source=/wheel,target=/wheel \
+RUN --mount=type=bind,from=wheel,source=/wheel,target=/wheel \
     pip install --no-cache-dir "$(echo /wheel/*.whl)[train]" torch==2.13.0
 USER 10001

@@ -1,32 +1,24 @@
-"""The deployment files, as far as they can be checked with no container engine."""
+"""The Kubernetes and Compose files, as far as they can be checked with no cluster or container engine."""
 
-import base64
 import contextlib
-import os
-import re
 import shutil
 import ssl
 import subprocess
 import sys
-import urllib.request
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 import yaml
-from prometheus_client import REGISTRY
 
-import softgrip_app.training.worker  # noqa: F401  # importing these registers their metrics
-import softgrip_records.fleet
-import softgrip_records.monitor
-import softgrip_records.records  # noqa: F401
 from softgrip.auth.bundle import Bundle
 from softgrip_app.wiring import SERVICES
+from tests.deploy.node import Node
 from tests.servers import make_secrets
 from tests.support import (
     BERRIES,
     ROOT,
-    SOFTGRIP,
     Daemon,
     accepts,
     berry_scene,
@@ -61,6 +53,9 @@ def running(*command, **options):
     try:
         yield process
     finally:
+        for child in psutil.Process(process.pid).children(recursive=True) if process.poll() is None else ():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                child.kill()  # a container outlives a buildah that is killed
         process.kill()
         process.wait()
 
@@ -120,104 +115,32 @@ def test_every_part_is_probed_limited_budgeted_and_scaled(deploy):
         assert {("PodDisruptionBudget", name), ("HorizontalPodAutoscaler", name)} <= found.keys()
 
 
-class Node:
-    """Plays the kubelet: each pod gets a loopback address, and its manifest's command and environment."""
-
-    def __init__(self, manifests, root, database_url):
-        self.root, self.database_url = root, database_url
-        self.named = {
-            each["metadata"]["name"]: each for each in manifests if each["kind"] in ("ConfigMap", "Secret")
-        }
-        kinds = ("Deployment", "Job")
-        self.pods = {
-            each["metadata"]["name"]: each["spec"]["template"]["spec"]
-            for each in manifests
-            if each["kind"] in kinds
-        }
-        self.ips = {name: f"127.0.{os.getpid() % 250 + 1}.{n}" for n, name in enumerate(self.pods, start=2)}
-        self.ips["redis-commands"] = "127.0.0.1"  # the one address that its certificate names
-        self.redis_port = free_port()
-
-    def data(self, name):
-        each = self.named.get(name, {"kind": "", "data": {}})
-        decode = (lambda text: base64.b64decode(text).decode()) if each["kind"] == "Secret" else str
-        return {key: decode(value) for key, value in each["data"].items()}
-
-    def local(self, text):
-        """Stands in for the cluster's DNS and each pod's mounts."""
-        text = re.sub(r"^(/etc/softgrip/tls|/store|/tmp/softgrip)", rf"{self.root}\1", text)
-        text = re.sub(r"^postgresql://.*", self.database_url, text)
-        text = re.sub(r"(^|:)6379$", rf"\g<1>{self.redis_port}", text)
-        return re.sub(r"(?<=[/@])([a-z-]+)(?=:\d+$)", lambda host: self.ips[host[1]], text)
-
-    def command(self, name):
-        (container,), environment = self.pods[name]["containers"], {}
-        for volume in self.pods[name].get("volumes", []):
-            (mount,) = (
-                Path(self.local(m["mountPath"]))
-                for m in container["volumeMounts"]
-                if m["name"] == volume["name"]
-            )
-            for file, text in self.data(volume.get("secret", {}).get("secretName")).items():
-                if not (mount / file).exists():
-                    mount.mkdir(parents=True, exist_ok=True)
-                    (mount / file).write_text(text)
-        for source in container.get("envFrom", []):
-            environment |= self.data(next(iter(source.values()))["name"])
-        for each in container["env"]:
-            secret = each.get("valueFrom", {}).get("secretKeyRef")
-            environment[each["name"]] = (
-                self.data(secret["name"])[secret["key"]] if secret else each.get("value", self.ips[name])
-            )
-        environment = {key: self.local(value) for key, value in environment.items()}
-        arguments = [
-            self.local(re.sub(r"\$\((\w+)\)", lambda m: environment[m[1]], each))
-            for each in container["args"]
-        ]
-        program = tool(container["command"][0]) if "command" in container else SOFTGRIP
-        if "command" in container and "--port" not in arguments:
-            arguments += ["--port", self.redis_port]
-        return [program, *arguments], os.environ | environment
-
-    def probe(self, name, kind):
-        (container,) = self.pods[name]["containers"]
-        wanted = container[kind]["httpGet"]
-        (port,) = (each["containerPort"] for each in container["ports"] if each["name"] == wanted["port"])
-        with (
-            contextlib.suppress(OSError),
-            urllib.request.urlopen(f"http://{self.ips[name]}:{port}{wanted['path']}"),
-        ):
-            return True
-        return False
-
-
 @needs("kubectl")
+@pytest.mark.parametrize("source", ["checkout", pytest.param("images", marks=pytest.mark.slow)])
 def test_the_manifests_own_commands_make_a_fleet_that_picks_and_trains(
-    deploy, postgres, tmp_path, cli, monkeypatch
+    deploy, postgres, tmp_path, cli, monkeypatch, request, source
 ):
-    node = Node(
-        list(yaml.safe_load_all(build(deploy, "development"))), tmp_path, postgres.new_database(migrate=False)
-    )
-    command, environment = node.command("picker")
-    assert (
-        "softgrip migrate"
-        in subprocess.run(command, env=environment, capture_output=True, text=True, check=False).stderr
-    )
+    manifests = list(yaml.safe_load_all(build(deploy, "development")))
+    images = request.getfixturevalue("images") if source == "images" else None
+    node = Node(manifests, tmp_path / "node", postgres.new_database(migrate=False), images)
+
+    def finish(pod, *instead, check=True):
+        command, environment = node.command(pod, *instead)
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+        assert not (check and done.returncode), done.stderr
+        return done
 
     def issue(name, *options):
-        command = [SOFTGRIP, "robots", "add", name, "--out", f"{name}.json", *options]
-        subprocess.run(command, env=node.command("picker")[1], check=True)
-        monkeypatch.setenv("SOFTGRIP_BUNDLE", f"{name}.json")
+        Path(f"{name}.json").write_text(finish("picker", "robots", "add", name, *options).stdout)
 
-    command, environment = node.command("migrate")
-    subprocess.run(command, env=environment, check=True)
+    assert "softgrip migrate" in finish("picker", check=False).stderr
+    finish("migrate")
     issue("lab", "--role", "trainer")
     issue(
         "robot-7",
         f"--redis=rediss://127.0.0.1:{node.redis_port}",
         f"--relaxation={node.ips['relaxation']}:50054",
     )
-    monkeypatch.delenv("SOFTGRIP_BUNDLE")
     with contextlib.ExitStack() as pods:
         for name in ("redis-commands", "redis-jobs", *SERVICES, "worker"):
             command, environment = node.command(name)
@@ -253,6 +176,9 @@ def test_the_manifests_own_commands_make_a_fleet_that_picks_and_trains(
         )["picks"]
     assert (pick["outcome"], pick["forecasts"] > 0) == ("picked", True)
     assert pick["models"][1].startswith("hardness/farm@")
+    # The manifests make the root file system read-only.
+    written = {name: container.written() for name, container in node.containers.items()}
+    assert written == ({name: set() for name in (*SERVICES, "worker", "migrate")} if images else {})
 
 
 @needs("docker-compose")
@@ -269,12 +195,3 @@ def test_the_compose_file_is_valid_and_keeps_the_two_redis_apart(deploy):
     settings = yaml.safe_load(subprocess.check_output(command))["services"]["server"]["environment"]
     assert "@redis-commands:" in settings["SOFTGRIP_REDIS_URL"]
     assert "@redis-jobs:" in settings["SOFTGRIP_BROKER_URL"]
-
-
-def test_alerts_use_metrics_that_exist():
-    rules = yaml.safe_load((ROOT / "deploy/alerts.yaml").read_text())["groups"][0]["rules"]
-    used = {
-        name.removesuffix("_total") for rule in rules for name in re.findall(r"softgrip_\w+", rule["expr"])
-    }
-    assert len(used) > 4
-    assert used <= {metric.name for metric in REGISTRY.collect()}
