@@ -66,7 +66,7 @@ async def picker(marks, port, secrets, redis_url, database_url):
     redis, _client = connect_redis(redis_url, (secrets / "ca.crt").read_text())
     database = await psycopg.AsyncConnection.connect(database_url, autocommit=True, prepare_threshold=0)
     await database.execute("CREATE TABLE bare AS SELECT 1 AS id, repeat('x', 1000)::bytea AS plan")
-    cursor = database.cursor()
+    cursor = database.cursor(binary=True)
 
     async def handle(request, context):
         if request[0] & READS_PLAN:

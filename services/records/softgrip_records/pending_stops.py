@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 
 import sqlalchemy as sa
 
-from softgrip.db import reading
+from softgrip.db.on_loop import LoopQuery
 from softgrip.db.schema import robots
 from softgrip.errors import UnavailableError
 from softgrip_records.batching import Batches
@@ -22,7 +22,9 @@ class PendingStops:
     """
 
     def __init__(self, engine: sa.Engine) -> None:
-        self._engine, self._reads, self._clears = engine, Batches(self._read), Batches(self._clear)
+        self._engine, self._clears = engine, Batches(self._clear)
+        # So that a grip's check waits for a stop that is being written.
+        self._pending = LoopQuery(engine, _PENDING, after_writes=True)
         self._saved: dict[str, str] = {}  # as the database last gave them
         self._unsaved: dict[str, str] = {}
 
@@ -34,7 +36,7 @@ class PendingStops:
 
     async def refresh(self) -> None:
         with contextlib.suppress(UnavailableError):
-            self._saved = await self._reads.submit(None)
+            self._saved = dict(await self._pending.rows())
 
     def hold(self, robot_ids: Collection[str], key: str) -> None:
         """From now on no grip through this replica overtakes it."""
@@ -50,7 +52,7 @@ class PendingStops:
         self.hold(robot_ids, key)
         with contextlib.suppress(UnavailableError):
             await asyncio.to_thread(write)
-            self._saved = await self._reads.submit(None)
+            self._saved = dict(await self._pending.rows())
             self._unsaved = dict(self._unsaved.items() - dict.fromkeys(robot_ids, key).items())
 
     async def forget(self, stops: Mapping[str, str]) -> None:
@@ -62,11 +64,6 @@ class PendingStops:
             for pending in (self._saved, self._unsaved):
                 if pending.get(robot_id) == key:
                     del pending[robot_id]
-
-    def _read(self, callers: list[None]) -> list[dict[str, str]]:
-        # On SQLite this takes the write lock, so that a grip's check waits for a stop being written.
-        with reading(self._engine) if self._engine.name == "postgresql" else self._engine.begin() as db:
-            return [dict(map(tuple, db.execute(_PENDING).all()))] * len(callers)
 
     def _clear(self, confirmed: list[Mapping[str, str]]) -> list[None]:
         by_key = defaultdict(list)

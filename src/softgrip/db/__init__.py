@@ -19,6 +19,8 @@ from sqlalchemy.dialects import postgresql, sqlite
 from softgrip.durable import create_sqlite
 from softgrip.errors import DamagedError, InputError, SoftgripError, UnavailableError
 
+CONNECT_OPTIONS = {"connect_timeout": 3, "tcp_user_timeout": 10_000}  # for PostgreSQL
+
 _MIGRATION_LOCK = 0x736F6674
 _COPY_TYPES = {
     str: "text",
@@ -36,7 +38,7 @@ def open_database(where: Path | str, *, migrate: bool = False) -> sa.Engine:
     An outage surfaces as UnavailableError from any later use of the engine.
     """
     engine = _sqlite(where) if isinstance(where, Path) else _postgresql(where)
-    name = engine.url.render_as_string(hide_password=True).partition("?")[0]
+    name = _name(engine)
 
     @sa.event.listens_for(engine, "handle_error")
     def name_outages(context: Any) -> None:
@@ -45,7 +47,7 @@ def open_database(where: Path | str, *, migrate: bool = False) -> sa.Engine:
         if isinstance(where, Path) and _is_damage(context.original_exception, where):
             raise _damaged(where, cause)
         if away:
-            raise UnavailableError(f"cannot use the database {name}: {cause}")
+            raise outage(engine, context.original_exception)
 
     config = Config()
     config.set_main_option("script_location", "softgrip.db:migrations")
@@ -77,6 +79,11 @@ def open_database(where: Path | str, *, migrate: bool = False) -> sa.Engine:
         ):
             raw.cursor().execute("PRAGMA journal_mode = WAL")
     return engine
+
+
+def outage(engine: sa.Engine, error: BaseException) -> UnavailableError:
+    cause = str(error).partition("\n")[0]
+    return UnavailableError(f"cannot use the database {_name(engine)}: {cause}")
 
 
 def reading(engine: sa.Engine) -> sa.Connection:
@@ -125,6 +132,10 @@ def as_utc(stored: datetime) -> datetime:
     return stored.astimezone(UTC) if stored.tzinfo else stored.replace(tzinfo=UTC)
 
 
+def _name(engine: sa.Engine) -> str:
+    return engine.url.render_as_string(hide_password=True).partition("?")[0]
+
+
 def _sqlite(path: Path) -> sa.Engine:
     try:
         create_sqlite(path, "PRAGMA journal_mode = WAL")
@@ -166,7 +177,7 @@ def _postgresql(text: str) -> sa.Engine:
         raise InputError("a database URL looks like postgresql://USER:PASSWORD@HOST/NAME")
     engine = sa.create_engine(
         url.set(drivername="postgresql+psycopg"),
-        connect_args={"connect_timeout": 3, "tcp_user_timeout": 10_000},
+        connect_args=CONNECT_OPTIONS,
         hide_parameters=True,
     )
 
