@@ -12,6 +12,7 @@ import common
 
 import numpy as np
 
+from faults.protections import without
 from robots import PERIOD_S, Program
 from softgrip.outcomes import state_name
 from tests.placements.field import Cluster, Robot
@@ -37,6 +38,7 @@ def measure(options):
         (postgres := Postgres()).start()
         stack.callback(postgres.remove)
         cluster = stack.enter_context(Cluster(options.home, postgres.new_database()))
+        stack.enter_context(without(options.without, options.home))
         robots = {
             kind: stack.enter_context(Robot(cluster, kind, kind.replace(" ", "-")))
             for kind in ("on board", "thin")
@@ -81,4 +83,8 @@ def measure(options):
 
 
 if __name__ == "__main__":
-    common.run(measure, safety=["lost_records"])
+    common.run(
+        measure,
+        safety=["lost_records"],
+        without={"choices": ["resend-records"], "help": "so that records are lost"},
+    )

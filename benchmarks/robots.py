@@ -1,25 +1,24 @@
-"""The robots of the fleet's benchmarks: their programs, gateways, and what their grippers really did."""
+"""The robots of the fleet's benchmarks: their programs and their gateways."""
 
 import asyncio
 import collections
 import contextlib
 import io
-import json
 import threading
 import time
+from concurrent.futures import Future
 
 import psutil
 from PIL import Image
 
+from faults.witness import Witness
 from softgrip import Client, load_frame
 from softgrip.errors import RefusedError, SoftgripError
-from softgrip.grippers import load_profile
 from softgrip.outcomes import is_final
 from softgrip.settings import reveal
 from softgrip.v1.command_pb2 import PICK_STATE_GRIPPING, PICK_STATE_HOLDING, PICK_STATE_PLANNED
 from softgrip_app.robot import open_journal, start_gateway, start_uploader
 from softgrip_app.wiring import Assembly, assembling
-from softgrip_sim.rig import Rig
 from tests.support import berry_scene, yolo_text
 
 PERIOD_S, HOLD_S, RETRY_S = 5.0, 1.5, 0.4
@@ -31,9 +30,16 @@ class Program(threading.Thread):
     def __init__(self, settings, frames, start_s, done):
         super().__init__(daemon=True)
         self.robot, self.frames, self.start_s, self.done = Client(settings=settings), frames, start_s, done
-        self.planned, self.sent_s, self.finished = {}, {}, {}  # by pick id
+        self.planned, self.sent_s, self.released_s, self.finished = {}, {}, {}, {}  # by pick id
         self.seconds = {"plan": [], "grip": [], "release": []}
-        self.held, self.failures = None, 0
+        self.held, self.failures, self.last_held_s = None, 0, 0.0
+        self.holding = self.ended = False
+        self.arm, self._waiting = lambda pick, state: None, {}
+
+    def at(self, moment, action):
+        """Call `action(lease, pick)` once, when a pick is next planned, holding or released."""
+        self._waiting[moment] = action, (outcome := Future())
+        return outcome
 
     def run(self):
         self.done.wait(max(0, self.start_s - time.monotonic()))
@@ -45,6 +51,7 @@ class Program(threading.Thread):
                 self.failures += 1
                 time.sleep(RETRY_S)
         self.robot.close()
+        self.ended = True
 
     def _work(self, lease):
         while self.held or not self.done.is_set():
@@ -66,18 +73,34 @@ class Program(threading.Thread):
         picks = self._timed("plan", self.robot.plan, self.frames[len(self.planned) % len(self.frames)])
         self.planned |= {pick.pick_id: (began_s, pick) for pick in picks}
         if ripe := next((pick for pick in picks if pick.result.state == PICK_STATE_PLANNED), None):
-            if lease._in_doubt:  # a command's life starts at its stamp, which a grip makes after this
-                lease.restore()
+            self._reach("planned", lease, ripe)
+            self.arm(ripe, PICK_STATE_GRIPPING)
             self.held, self.sent_s[ripe.pick_id] = ripe, time.monotonic()
-            if self._timed("grip", lease.grip, self.held).result.state == PICK_STATE_HOLDING:
+            if held := self._timed("grip", lease.grip, ripe).result.state == PICK_STATE_HOLDING:
+                self.last_held_s = self.sent_s[ripe.pick_id]
+                self.arm(ripe, PICK_STATE_HOLDING)
+                self._reach("holding", lease, ripe)
+                self.holding = True
                 time.sleep(HOLD_S)
+                self.holding = False
             self._release(lease)
+            if held:
+                self._reach("released", lease, ripe)
 
     def _release(self, lease):
+        self.released_s.setdefault(self.held.pick_id, time.monotonic())
         result = self._timed("release", lease.release, self.held).result
         assert is_final(result.state)
         self.finished[self.held.pick_id] = result.state
         self.held = None
+
+    def _reach(self, moment, lease, pick):
+        if waiting := self._waiting.pop(moment, None):
+            action, outcome = waiting
+            try:
+                outcome.set_result(action(lease, pick))
+            except Exception as error:
+                outcome.set_exception(error)
 
     def _timed(self, name, call, argument):
         began_s = time.monotonic()
@@ -86,35 +109,12 @@ class Program(threading.Thread):
         return answer
 
 
-class Witness(Rig):
-    """Writes down each grip, every setting and the fruit's true fate."""
+def host_gateways(all_settings, folder, forecasts=True, pipe=None):
+    """Many gateways in one process, each with its own credentials, connections and journal.
 
-    def __init__(self, log, seed):
-        super().__init__(load_profile("rg2-ft"), seed=seed)
-        self.log, self.grip, self.gateway = log, None, None
-
-    def observe(self, order, state):
-        super().observe(order, state)
-        if state == PICK_STATE_GRIPPING:
-            self.grip = {"began_s": time.monotonic(), "setting_n": 0}
-        elif is_final(state) and self.grip:
-            truth = {
-                "peak_n": self.fruit.peak_force_n,
-                "dropped": self.fruit.dropped,
-                "ruptured": self.fruit.ruptured,
-            }
-            print(json.dumps(self.grip | truth), file=self.log, flush=True)
-            self.grip = None
-
-    async def move(self, move):
-        if self.grip:
-            self.grip["setting_n"] = max(self.grip["setting_n"], move.setting_n)
-            self.grip["pick_id"] = self.grip.get("pick_id") or self.gateway.status().active_pick_id
-        await super().move(move)
-
-
-def host_gateways(all_settings, folder, forecasts=True):
-    """Many gateways in one process, each with its own credentials, connections and journal."""
+    Asked down the `pipe`, it answers with every grip that its grippers have made.
+    """
+    rigs = [Witness(seed) for seed in range(len(all_settings))]
 
     async def join(parts, rig):
         settings = parts.settings
@@ -124,18 +124,15 @@ def host_gateways(all_settings, folder, forecasts=True):
         start_uploader(parts, settings.robot, journal, settings.picker_address)
         rig.gateway = await start_gateway(parts, link, settings.robot, rig, journal, relaxation=relaxation)
 
-    async def main(log):
+    async def main():
         async with assembling(all_settings[0]) as host:
-            await asyncio.gather(
-                *(
-                    join(Assembly(each, host.stack), Witness(log, seed))
-                    for seed, each in enumerate(all_settings)
-                )
-            )
+            await asyncio.gather(*map(join, (Assembly(each, host.stack) for each in all_settings), rigs))
+            if pipe:
+                await asyncio.to_thread(pipe.recv)
+                pipe.send([grip for rig in rigs for grip in rig.grips])
             await asyncio.Event().wait()
 
-    with (folder / "witnessed.jsonl").open("w") as log:
-        asyncio.run(main(log))
+    asyncio.run(main())
 
 
 def frames(folder, with_boxes):

@@ -9,9 +9,9 @@ import time
 
 class Proxy:
     def __init__(self, port):
-        self.target, self.sockets, self.whole, self.delay_s = ("127.0.0.1", port), [], True, 0.0
-        self.flowing = threading.Event()
-        self.flowing.set()
+        self.target, self.sockets = ("127.0.0.1", port), []
+        self.outward, self.homeward = threading.Event(), threading.Event()  # set while bytes flow that way
+        self.mend()
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.port = self.listener.getsockname()[1]
         self.address = f"127.0.0.1:{self.port}"
@@ -26,18 +26,25 @@ class Proxy:
 
     def stall(self):
         """Nothing breaks and nothing arrives. What was sent meanwhile comes once it is mended."""
-        self.flowing.clear()
+        self.outward.clear()
+        self.homeward.clear()
+
+    def stall_answers(self):
+        """As `stall`, but what the robot sends still arrives."""
+        self.homeward.clear()
 
     def delay(self, seconds=0.15):
         self.delay_s = seconds
 
     def mend(self):
         self.whole, self.delay_s = True, 0.0
-        self.flowing.set()
+        self.outward.set()
+        self.homeward.set()
 
     def close(self):
         self.cut()
-        self.flowing.set()
+        self.outward.set()
+        self.homeward.set()
         self.listener.shutdown(socket.SHUT_RDWR)
         for each in (self.listener, *self.sockets):
             each.close()
@@ -53,11 +60,11 @@ class Proxy:
                     near.close()
                     continue
                 self.sockets += [near, far]
-                for source, sink in ((near, far), (far, near)):
+                for source, sink, flowing in ((near, far, self.outward), (far, near, self.homeward)):
                     sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     on_the_way = queue.SimpleQueue()
                     threading.Thread(target=self._take, args=(source, on_the_way), daemon=True).start()
-                    threading.Thread(target=self._give, args=(sink, on_the_way), daemon=True).start()
+                    threading.Thread(target=self._give, args=(sink, on_the_way, flowing), daemon=True).start()
 
     def _take(self, source, on_the_way):
         with contextlib.suppress(OSError):
@@ -65,10 +72,10 @@ class Proxy:
                 on_the_way.put((time.monotonic() + self.delay_s, data))
         on_the_way.put((0, b""))
 
-    def _give(self, sink, on_the_way):
+    def _give(self, sink, on_the_way, flowing):
         with contextlib.suppress(OSError):
             for due_s, data in iter(on_the_way.get, (0, b"")):
                 time.sleep(max(0, due_s - time.monotonic()))
-                self.flowing.wait()
+                flowing.wait()
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_RDWR)

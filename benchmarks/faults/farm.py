@@ -1,0 +1,197 @@
+"""Simulated robots on a real cluster, and the faults that they are put through."""
+
+import contextlib
+import copy
+import multiprocessing
+import threading
+import time
+
+from faults.witness import ModbusWitness
+from robots import PERIOD_S, Program, frames, host_gateways
+from softgrip import Client
+from softgrip.errors import RefusedError
+from softgrip.settings import reveal
+from softgrip_records.records import Records
+from tests.gateway.mocks import TcpWire
+from tests.proxy import Proxy
+from tests.support import Daemon, succeeds, wait_for
+
+COMMAND_LIFE_S, _LEASE_S = 2.0, 5.0
+OUTAGE_S = COMMAND_LIFE_S + 1
+DETECTING = 3  # robots that bring no boxes
+# Each of the first robots suffers one of these, at that moment of a pick.
+OWN_FAULTS = {
+    "gateway": "holding",
+    "link": "holding",
+    "late_grip": "planned",
+    "wrong_order": "planned",
+    "repeated_grip": "released",
+    "lost_receipt": "holding",
+}
+_ROBOT = {fault: n for n, fault in enumerate(OWN_FAULTS)}
+
+
+class Farm:
+    """Owns the robots. The first has a `softgrip gateway` process on Modbus; the rest share one process."""
+
+    def __init__(self, fleet, postgres, folder, robots, stack):
+        self.fleet, self.postgres, self.folder = fleet, postgres, folder
+        self.returns = {}  # by fault: when the part came back, and the programs that had lacked it
+        self.wires = {
+            fault: stack.enter_context(contextlib.closing(Proxy(port)))
+            for fault, port in {
+                "link": fleet.redis.port,
+                "late_grip": fleet.redis.port,
+                "lost_receipt": fleet.ports["picker-0"],
+            }.items()
+        }
+        redis_ports = {_ROBOT[fault]: self.wires[fault].port for fault in ("link", "late_grip")}
+        self.settings = [
+            fleet.admit(f"{folder.name}-{n}", redis_port=redis_ports.get(n)) for n in range(robots)
+        ]
+        hosted = copy.deepcopy(self.settings)
+        hosted[_ROBOT["lost_receipt"]].picker_address = self.wires["lost_receipt"].address
+        self._host, far_end = multiprocessing.Pipe()
+        host = multiprocessing.get_context("spawn").Process(
+            target=host_gateways, args=(hosted[1:], folder, True, far_end)
+        )
+        host.start()
+        stack.callback(host.kill)
+        self._device = ModbusWitness()
+        self._modbus = stack.enter_context(contextlib.closing(TcpWire(self._device)))
+        self._start_gateway()
+        stack.callback(lambda: self._gateway.kill())
+        self._done, seen = threading.Event(), [list(frames(folder, boxes)) for boxes in (True, False)]
+        detecting_from = max(len(OWN_FAULTS), robots - DETECTING)
+        self.programs = [
+            Program(each, seen[n >= detecting_from], 0, self._done) for n, each in enumerate(self.settings)
+        ]
+        self.programs[0].arm = self._device.arm
+        for program in self.programs:
+            wait_for(lambda program=program: succeeds(program.robot.status), 120)
+
+    def start(self):
+        for n, program in enumerate(self.programs):
+            program.start_s = time.monotonic() + PERIOD_S * n / len(self.programs)
+            program.start()
+
+    def finish(self):
+        """Gives each grip that a gripper really began, once every record has been sent."""
+        self._done.set()
+        for program, settings in zip(self.programs, self.settings, strict=True):
+            program.join(60)
+            assert program.ended, f"{settings.robot} did not finish its last pick"
+            with Client(settings=settings) as robot:
+                wait_for(lambda robot=robot: (now := succeeds(robot.status)) and not now.spooled)
+        self._host.send("grips")
+        return [grip for grip in self._host.recv() + self._device.rig.grips if grip.began_s]
+
+    def own_faults(self):
+        """All at once. Each runs in its robot's program, whose arm meanwhile stays where it is."""
+        faults = [
+            self.programs[_ROBOT[name]].at(when, getattr(self, f"_{name}_fault"))
+            for name, when in OWN_FAULTS.items()
+        ]
+        for fault in faults:
+            fault.result(120)
+        wait_for(lambda: {"lost_receipt", "late_grip"} <= self.returns.keys())
+        self._wait_until_resumed()
+
+    def take_away(self, *parts):
+        """Kill every replica of these parts in the middle of some robot's hold, and bring them back."""
+        fleet = self.fleet
+        servers = [
+            server for part, server in (("redis", fleet.redis), ("database", self.postgres)) if part in parts
+        ]
+        replicas = [name for name in fleet.ports if name.startswith(parts)]
+        wait_for(lambda: any(program.holding for program in self.programs), 120)
+        for each in (*servers, *map(fleet.daemons.get, replicas)):
+            each.kill()
+        time.sleep(OUTAGE_S)
+        for server in servers:
+            server.start()
+        for daemon in [fleet.start(name) for name in replicas]:
+            daemon.wait()
+        self.returns |= dict.fromkeys(parts, (time.monotonic(), self.programs))
+        self._wait_until_resumed()
+
+    def roll(self):
+        for name, daemon in list(self.fleet.daemons.items()):
+            daemon.process.terminate()
+            assert daemon.process.wait() == 0
+            assert "Traceback" not in daemon.log.read_text(), daemon.log.read_text()
+            self.fleet.start(name).wait()
+            time.sleep(2)
+
+    def _gateway_fault(self, lease, pick):
+        self._gateway.kill()
+        time.sleep(OUTAGE_S)
+        self._start_gateway().wait()
+        self._back("gateway")
+        time.sleep(1)  # for a restarted gateway to do whatever it will with the fruit
+
+    def _link_fault(self, lease, pick):
+        self.wires["link"].cut()
+        time.sleep(_LEASE_S + 1)
+        self.wires["link"].mend()
+        self._back("link")
+
+    def _late_grip_fault(self, lease, pick):
+        """The grip waits in the network: longer than its life, but not until the connection is given up."""
+
+        def mend():
+            self.wires["late_grip"].mend()
+            self._back("late_grip")
+
+        self.wires["late_grip"].stall()
+        threading.Timer(COMMAND_LIFE_S + 0.6, mend).start()
+
+    def _wrong_order_fault(self, lease, pick):
+        """As from a picker gone wrong, it asks for three times its own limit."""
+        wrong = copy.deepcopy(pick)
+        wrong.order.window.target_n = wrong.order.window.setting_n = 3 * pick.order.window.limit_n
+        wrong.order.firm, wrong.order.max_squeeze_mm = True, pick.order.diameter_mm / 3
+        Records(self.fleet.engine).revise([wrong])
+
+    def _repeated_grip_fault(self, lease, pick):
+        """The program grips a plan that it has just released."""
+
+        def grip():
+            with contextlib.suppress(RefusedError):
+                lease.grip(pick)
+
+        for call in (grip, lambda: lease.release(pick)):
+            wait_for(lambda call=call: succeeds(call))
+
+    def _lost_receipt_fault(self, lease, pick):
+        """The database stores the pick's outcome, and its robot never hears so."""
+        wire = self.wires["lost_receipt"]
+
+        def reconnect(*_):
+            time.sleep(1.5)
+            wire.cut()
+            wire.mend()
+            self._back("lost_receipt")
+
+        wire.stall_answers()
+        self.programs[_ROBOT["lost_receipt"]].at("released", reconnect)
+
+    def _back(self, fault):
+        self.returns[fault] = time.monotonic(), [self.programs[_ROBOT[fault]]]
+
+    def _wait_until_resumed(self):
+        for back_s, programs in list(self.returns.values()):
+            wait_for(
+                lambda back_s=back_s, programs=programs: all(each.last_held_s > back_s for each in programs),
+                120,
+            )
+
+    def _start_gateway(self):
+        own = self.settings[0]
+        names = ("robot", "tls_ca", "tls_name", "picker_address", "relaxation_address")
+        environment = {f"SOFTGRIP_{name.upper()}": str(getattr(own, name)) for name in names}
+        environment |= {"SOFTGRIP_TOKEN": reveal(own.token), "SOFTGRIP_REDIS_URL": reveal(own.redis_url)}
+        self._gateway = Daemon(
+            self.folder / "gateway.log", "gateway", "--gripper", self._modbus.url, "--port", 0, **environment
+        )
+        return self._gateway
