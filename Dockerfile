@@ -13,9 +13,10 @@ COPY . /source
 RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel /source
 
 FROM venv AS serve
+# Copied, because buildah 1.28 can find a mounted stage empty.
+COPY --from=wheel /wheel /wheel
 # The user has a name, because torch and a recorded override both ask for it.
-RUN --mount=type=bind,from=wheel,source=/wheel,target=/wheel \
-    pip install --no-cache-dir "$(echo /wheel/*.whl)[server]" \
+RUN pip install --no-cache-dir "$(echo /wheel/*.whl)[server]" \
     && softgrip --help >/dev/null \
     && useradd --uid 10001 --user-group --home-dir /tmp --no-create-home softgrip \
     && install --directory --owner softgrip /var/lib/softgrip
@@ -30,6 +31,5 @@ FROM serve AS train
 USER root
 # PyPI's torch brings CUDA. For a far smaller image, pass the index of PyTorch's CPU builds.
 ARG PIP_EXTRA_INDEX_URL
-RUN --mount=type=bind,from=wheel,source=/wheel,target=/wheel \
-    pip install --no-cache-dir "$(echo /wheel/*.whl)[train]" torch==2.13.0
+RUN pip install --no-cache-dir "$(echo /wheel/*.whl)[train]" torch==2.13.0
 USER 10001

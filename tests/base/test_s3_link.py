@@ -4,12 +4,13 @@ import contextlib
 import random
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from softgrip.errors import UnavailableError
-from softgrip.models import s3
+from softgrip.models.s3 import S3Blobs
 from tests.proxy import Proxy
 from tests.s3 import serving_s3
 
@@ -40,7 +41,7 @@ class NarrowLink(Proxy):
 def store(monkeypatch):
     """A link to a store that holds DATA as `old`, and the store's URL."""
     with serving_s3(monkeypatch) as (url, port), contextlib.closing(NarrowLink(port)) as link:
-        s3.S3Blobs(url).put("old", DATA)
+        S3Blobs(url).put("old", DATA)
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{link.address}")
         yield link, url
 
@@ -61,14 +62,15 @@ def upload(blobs):
     return lambda: blobs.get("new")
 
 
-# The slow case keeps the real limit, and so outlasts the library's own deadline of 30 s too.
-@pytest.mark.parametrize("stall_s", [4, pytest.param(s3.STALL_S, marks=pytest.mark.slow)])
+# The slow case keeps the default limit, and so outlasts the library's own deadline of 30 s too.
+@pytest.mark.parametrize("stall_s", [4, pytest.param(30, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("transfer", [download, get, upload])
 def test_a_slow_transfer_finishes(store, monkeypatch, transfer, stall_s):
     link, url = store
-    monkeypatch.setattr(s3, "STALL_S", stall_s)
+    if stall_s != 30:
+        monkeypatch.setenv("AWS_READ_TIMEOUT", f"{stall_s}s")
     link.bytes_per_s = len(DATA) / (1.3 * stall_s)
-    arrived = transfer(blobs := s3.S3Blobs(url))
+    arrived = transfer(blobs := S3Blobs(url))
     assert link.passed >= len(DATA)
     link.bytes_per_s = 1e12
     assert (arrived() == DATA, blobs.exists("new")) == (True, transfer is upload)
@@ -82,9 +84,20 @@ def test_a_link_that_fails_halfway_ends_the_transfer_and_leaves_no_object(
     link, url = store
     link.halfway = getattr(link, fault)
     with monkeypatch.context() as brief:
-        brief.setattr(s3, "STALL_S", 0.5)
-        impatient = s3.S3Blobs(url)
+        brief.setenv("AWS_READ_TIMEOUT", "500ms")
+        impatient = S3Blobs(url)
     with pytest.raises(UnavailableError, match="cannot use the store"):
         transfer(impatient)
     link.mend()
-    assert not s3.S3Blobs(url).exists("new")
+    assert not S3Blobs(url).exists("new")
+
+
+@pytest.mark.slow
+def test_a_stalled_download_ends_with_no_setting(store):
+    link, url = store
+    link.halfway = link.stall
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            assert isinstance(pool.submit(download, S3Blobs(url)).exception(timeout=120), UnavailableError)
+        finally:
+            link.mend()

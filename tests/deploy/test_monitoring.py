@@ -12,7 +12,6 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from softgrip.outcomes import STATE_NAMES
 from tests.support import ROOT, Daemon, berry_scene, free_port, save_scene, tool, wait_for
 
 ALERTS, CASES = ROOT / "deploy/alerts.yaml", Path(__file__).with_name("alert_cases.yaml")
@@ -156,7 +155,6 @@ def test_real_processes_export_every_metric_label_and_value_that_a_query_names(t
 
         def missing():
             exported = scrape(fleet.metrics, robot.metrics, f"http://127.0.0.1:{port}/metrics")
-            exported.get("softgrip_picks_total", {}).get("outcome", set()).update(STATE_NAMES)
             exported["softgrip_picks:increase30m"] = exported.get("softgrip_picks_total", {})
             queries = [*QUERIES.values(), *(rule["expr"] for rule in RULES)]
             return {each for query in queries for each in not_exported(query, exported)}

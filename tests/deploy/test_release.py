@@ -8,6 +8,7 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 
@@ -78,7 +79,9 @@ def test_a_git_url_installs_and_picks():
     """It installs the last commit, so it also finds a file that was never added."""
     programs, pip = new_environment()
     commit = must("git", "-C", ROOT, "rev-parse", "HEAD").strip()
-    must(*pip, "install", "--no-compile", f"softgrip[server] @ git+{ROOT.as_uri()}@{commit}")
+    must(
+        *pip, "install", "--no-compile", f"softgrip[server] @ git+file://localhost{quote(str(ROOT))}@{commit}"
+    )
     where = must(programs / "python", "-c", "import softgrip; print(softgrip.__file__)")
     assert Path(where).is_relative_to(programs.parent)
     photo = save_scene(berry_scene((2,)))[0], "--mm-per-px", "0.2", "--json"

@@ -26,9 +26,6 @@ _LINK_OPTIONS = (
     "timeout",
 )
 
-STALL_S = 30.0
-"""How long a download may bring nothing, and how long each 5 MiB part of an upload may take."""
-
 
 class S3Blobs:
     def __init__(self, url: str) -> None:
@@ -37,7 +34,7 @@ class S3Blobs:
         self.root = url.rstrip("/")
         options: Any = {
             "timeout": timedelta(days=1),  # of a whole transfer, however well it goes; it cannot be off
-            "read_timeout": timedelta(seconds=STALL_S),
+            "read_timeout": timedelta(seconds=30),  # of a pause in a download, or each 5 MiB of an upload
             **{name: value for name in _LINK_OPTIONS if (value := os.environ.get(f"AWS_{name.upper()}"))},
         }
         self._store = S3Store.from_url(
