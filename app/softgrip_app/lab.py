@@ -1,7 +1,6 @@
 """Lends the console the parts of vision, hardness and relaxation that it runs itself."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +36,8 @@ def lab(settings: Settings) -> Lab:
 def _extract(
     exports: Sequence[Path], reading: Reading, sizes: Path | None, drop_percent: float
 ) -> dict[str, Any]:
-    own, others = split_columns(reading.columns, sizes)
+    own, others = split_columns(reading, sizes)
     known = read_sizes(sizes, others) if sizes else None
-    found = extract(exports, replace(reading, columns=own), known, drop_percent / 100)
+    found = extract(exports, own, known, drop_percent / 100)
     tests = [test | {"curve": curve} for test, curve in zip(found.tests, found.curves, strict=True)]
     return {"tests": tests, "notes": found.notes, "table_rows": len(found.table), "table_csv": found.csv}

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,11 +11,11 @@ from softgrip.formats.frames import load_frame
 from softgrip.settings import load_settings
 from softgrip.v1.vision_pb2 import Frame
 from softgrip_app.cli.output import model_store, numbers
+from softgrip_app.cli.shared_options import Command, with_options
 
 if TYPE_CHECKING:
     from softgrip_vision.pipeline import VisionPipeline
 
-Command = Callable[..., None]
 Crop = Annotated[str, typer.Option(help="One of `softgrip crops list`.")]
 Detector = Annotated[str, typer.Option(help="A detector that you trained.")]
 MinScore = Annotated[float | None, typer.Option(help="The lowest detection score to keep.")]
@@ -42,7 +41,9 @@ def _options(
     depth_scale_mm: Annotated[float | None, _scale("Millimetres in one unit of --depth.")] = None,
     fingers_mm: Annotated[
         str | None,
-        typer.Option(help="One finger, for grasps. Default: 18,7,9.", metavar="WIDTH,THICKNESS,REACH"),
+        typer.Option(
+            help="One finger, for grasps. Default: the gripper's, or 18,7,9.", metavar="WIDTH,THICKNESS,REACH"
+        ),
     ] = None,
 ) -> None: ...
 
@@ -66,25 +67,10 @@ def vision_pipeline() -> "VisionPipeline":
 
 def with_frame(command: Command) -> Command:
     """Show Typer the frame's options in place of the command's first parameter, which gets the frame."""
-    return _with_options(command, inspect.signature(_options).parameters, _load)
+    return with_options(command, inspect.signature(_options).parameters, _load)
 
 
 def with_frame_loader(command: Command) -> Command:
     """The same for many photos: the first parameter gets `load_frame` with all but the image filled in."""
     shared = {name: each for name, each in inspect.signature(_options).parameters.items() if name != "image"}
-    return _with_options(command, shared, functools.partial(functools.partial, _load))
-
-
-def _with_options(
-    command: Command, shared: Mapping[str, inspect.Parameter], build: Callable[..., Any]
-) -> Command:
-    own = list(inspect.signature(command).parameters.values())[1:]
-    parameters = sorted([*shared.values(), *own], key=lambda each: each.default is not each.empty)
-
-    @functools.wraps(command)
-    def run(**options: Any) -> None:
-        command(build(**{name: options.pop(name) for name in shared}), **options)
-
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+    return with_options(command, shared, functools.partial(functools.partial, _load))

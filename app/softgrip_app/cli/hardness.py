@@ -1,7 +1,7 @@
 """`softgrip hardness ...`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,18 +13,10 @@ from softgrip.v1.tuner_pb2 import JobSpec
 from softgrip_app import lab_tables, tables
 from softgrip_app.cli.jobs import Remote, run_job
 from softgrip_app.cli.output import Json, Report, console, model_store, progress, show
-from softgrip_app.cli.reading import (
-    Columns,
-    Exports,
-    Out,
-    Sheet,
-    Skip,
-    Tare,
-    Unit,
-    mapping,
-    table_options,
-    units,
-)
+from softgrip_app.cli.reading import Columns, Exports, Out, Sheet, Skip, mapping, table_options, with_reading
+
+if TYPE_CHECKING:
+    from softgrip.formats.curves.exports import Reading
 
 app = typer.Typer(help="Rupture force, and the limit that follows from it.", no_args_is_help=True)
 
@@ -39,19 +31,15 @@ _SIZES = "diameter_mm,thickness_mm"
 
 
 @app.command()
+@with_reading
 def extract(
+    reading: "Reading",
     exports: Exports,
     out: Out = None,
     sizes: Annotated[
         Path | None, typer.Option(help="Sizes by sample id: a caliper table, or the CSV of `measure`.")
     ] = None,
     drop_percent: Annotated[float, typer.Option(help="The least drop in force that is a break.")] = 5,
-    time_unit: Unit = "",
-    force_unit: Unit = "",
-    travel_unit: Unit = "",
-    tare: Tare = None,
-    columns: Columns = None,
-    sheet: Sheet = "",
     report: Annotated[
         Path | None, typer.Option(help="The plots. Default: beside --out, or ruptures.html.", dir_okay=False)
     ] = None,
@@ -59,14 +47,13 @@ def extract(
 ) -> None:
     """Each sample's rupture force, stiffness, deformation and work, from compression or puncture curves."""
     from softgrip.formats.curves.batch import find_exports
-    from softgrip.formats.curves.exports import Reading, split_columns
+    from softgrip.formats.curves.exports import split_columns
     from softgrip_app.batches import by_treatment, check_out
     from softgrip_app.reports.ruptures import write_ruptures
     from softgrip_hardness import extract as extraction
 
     check_out(out, [*exports, sizes])
-    own, others = split_columns(mapping(columns), sizes)
-    reading = Reading(units(time_unit, force_unit, travel_unit), own, sheet, tare)
+    reading, others = split_columns(reading, sizes)
     known, paths = (
         extraction.read_sizes(sizes, others) if sizes else None,
         find_exports(exports, [sizes, out]),

@@ -1,13 +1,18 @@
 """The options that say how to read a table or an export. Every command that reads one takes these."""
 
+import inspect
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from softgrip.errors import InputError
 from softgrip.v1.tuner_pb2 import TableOptions
 from softgrip_app.cli.output import names
+from softgrip_app.cli.shared_options import Command, with_options
+
+if TYPE_CHECKING:
+    from softgrip.formats.curves.exports import Reading
 
 _PANEL = "Reading"
 
@@ -46,8 +51,23 @@ def mapping(columns: list[str] | None) -> dict[str, str]:
     return {name.strip(): header.strip() for name, _, header in pairs}
 
 
-def units(time: str, force: str, travel: str) -> dict[str, str]:
-    return {"time": time, "force": force, "travel": travel}
+def _reading(
+    time_unit: Unit = "",
+    force_unit: Unit = "",
+    travel_unit: Unit = "",
+    tare: Tare = None,
+    columns: Columns = None,
+    sheet: Sheet = "",
+) -> "Reading":
+    from softgrip.formats.curves.exports import Reading
+
+    units = {"time": time_unit, "force": force_unit, "travel": travel_unit}
+    return Reading(units, mapping(columns), sheet, tare)
+
+
+def with_reading(command: Command) -> Command:
+    """For a command that reads force curves: its first parameter gets how to read them."""
+    return with_options(command, inspect.signature(_reading).parameters, _reading)
 
 
 def table_options(

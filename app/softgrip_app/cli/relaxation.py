@@ -1,7 +1,7 @@
 """`softgrip relaxation ...`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -11,7 +11,10 @@ from softgrip.v1.tuner_pb2 import ExportOptions, JobSpec
 from softgrip_app import lab_tables, tables
 from softgrip_app.cli.jobs import Remote, run_job
 from softgrip_app.cli.output import Json, Report, crop_store, model_store, numbers, progress, show
-from softgrip_app.cli.reading import Columns, Exports, Out, Samples, Sheet, Tare, Unit, mapping, units
+from softgrip_app.cli.reading import Exports, Out, Samples, with_reading
+
+if TYPE_CHECKING:
+    from softgrip.formats.curves.exports import Reading
 
 app = typer.Typer(help="Stress relaxation: fit, forecast, compare and train.", no_args_is_help=True)
 
@@ -27,7 +30,9 @@ _NO_FORECAST = (
 
 
 @app.command()
+@with_reading
 def fit(
+    reading: "Reading",
     exports: Exports,
     contact: Annotated[
         Literal["one-plate", "two-plates", "flat-probe"] | None,
@@ -38,18 +43,12 @@ def fit(
     crop: StressCrop = "tomato",
     samples: Samples = None,
     out: Out = None,
-    time_unit: Unit = "",
-    force_unit: Unit = "",
-    travel_unit: Unit = "",
-    tare: Tare = None,
-    columns: Columns = None,
-    sheet: Sheet = "",
     report: Report = None,
     as_json: Json = False,
 ) -> None:
     """Maxwell and Caputo fits to every hold of every test."""
     from softgrip.formats.curves.batch import find_exports, manifest_of
-    from softgrip.formats.curves.exports import Reading, split_columns
+    from softgrip.formats.curves.exports import split_columns
     from softgrip.formats.sample_sheet import SampleSheet
     from softgrip.formats.tables.quantities import DIAMETER
     from softgrip_app.batches import check_out, write_batch
@@ -57,11 +56,10 @@ def fit(
 
     check_out(out, [*exports, samples])
     paths, samples = find_exports(exports, [samples, out]), samples or manifest_of(exports)
-    own, others = split_columns(mapping(columns), samples)
+    reading, others = split_columns(reading, samples)
     known = SampleSheet.read(samples, [DIAMETER], others) if samples else None
     setup = Setup(contact, diameter_mm, probe_mm, _poisson_ratio(crop), known)
     with progress("Fitting") as step:
-        reading = Reading(units(time_unit, force_unit, travel_unit), own, sheet, tare)
         results = fit_exports(paths, reading, setup, step, keep_curves=bool(report))
     curves = [curve for curve, _ in results]
     if report:
@@ -78,7 +76,9 @@ def fit(
 
 
 @app.command()
+@with_reading
 def forecast(
+    reading: "Reading",
     exports: Exports,
     ahead_s: Annotated[str, typer.Option(help="Horizons, up to 60.")] = "1,3,8",
     from_hold_s: Annotated[
@@ -89,18 +89,12 @@ def forecast(
         float | None, typer.Option(help="Also give the time until the force is under this.")
     ] = None,
     model: str = "general",
-    time_unit: Unit = "",
-    force_unit: Unit = "",
-    travel_unit: Unit = "",
-    tare: Tare = None,
-    columns: Columns = None,
-    sheet: Sheet = "",
     report: Report = None,
     as_json: Json = False,
 ) -> None:
     """The force ahead of each export's last row, or of a point of its hold, with the width unchanged."""
     from softgrip.formats.curves.batch import find_exports
-    from softgrip.formats.curves.exports import Reading, read_export
+    from softgrip.formats.curves.exports import read_export
     from softgrip_relaxation.forecast.forecaster import Forecaster
     from softgrip_relaxation.forecast.outlook import horizons
     from softgrip_relaxation.lab.forecasting import forecast_test
@@ -109,7 +103,6 @@ def forecast(
     if floor_n is not None:
         require_between("--floor-n", floor_n, 1e-6, 1e9)
     forecaster = Forecaster.from_store(stored)
-    reading = Reading(units(time_unit, force_unit, travel_unit), mapping(columns), sheet, tare)
     recordings = (each for path in find_exports(exports) for each in read_export(path, reading))
     made = [forecast_test(recording, forecaster, from_hold_s, hold) for recording in recordings]
     results: list[dict[str, Any]] = [each.summary(ahead, floor_n) for each in made]
@@ -130,27 +123,21 @@ def forecast(
 
 
 @app.command()
+@with_reading
 def compare(
+    reading: "Reading",
     folder: Folder,
     diameter_mm: Diameter = None,
     crop: StressCrop = "tomato",
     specimen: Specimen = "",
     epochs: Annotated[int, typer.Option(min=1, help="Of the LSTM estimator.")] = 850,
-    time_unit: Unit = "",
-    force_unit: Unit = "",
-    travel_unit: Unit = "",
-    tare: Tare = None,
-    columns: Columns = None,
-    sheet: Sheet = "",
     report: Report = None,
     as_json: Json = False,
 ) -> None:
     """The published stress models, scored on specimens that they were not fitted to."""
-    from softgrip.formats.curves.exports import Reading
     from softgrip_relaxation.lab import compare as study
     from softgrip_relaxation.lab.folder import read_folder
 
-    reading = Reading(units(time_unit, force_unit, travel_unit), mapping(columns), sheet, tare)
     trials, no_hold = read_folder(folder, reading, specimen)
     with progress("Training the estimator") as step:
         comparison = study.compare(trials, diameter_mm, _poisson_ratio(crop), epochs, step)
@@ -175,29 +162,19 @@ def simulate(folder: Annotated[Path, typer.Argument(help="A new folder.")], as_j
 
 
 @app.command()
+@with_reading
 def train(
+    reading: "Reading",
     folder: Folder,
     name: Annotated[str, typer.Option(help="What to call the model.")],
     base: Annotated[str, typer.Option(help="The forecaster to start from.")] = "general",
     specimen: Specimen = "",
     steps: Annotated[int, typer.Option(min=1, max=10**6)] = 300,
     tuner: Remote = None,
-    time_unit: Unit = "",
-    force_unit: Unit = "",
-    travel_unit: Unit = "",
-    tare: Tare = None,
-    columns: Columns = None,
-    sheet: Sheet = "",
     as_json: Json = False,
 ) -> None:
     """Fine-tune the forecaster on your lab's exports."""
-    options = ExportOptions(
-        units=units(time_unit, force_unit, travel_unit),
-        columns=mapping(columns),
-        sheet=sheet,
-        specimen=specimen,
-        tare=tare,
-    )
+    options = ExportOptions(**vars(reading), specimen=specimen)
     metrics = run_job(
         JobSpec(kind="relaxation", name=name, base=base, steps=steps, exports=options), folder, tuner
     )

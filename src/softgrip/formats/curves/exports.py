@@ -40,14 +40,15 @@ class Reading:
     tare: bool | None = None
 
 
-def split_columns(columns: Mapping[str, str], samples: Path | None) -> tuple[dict[str, str], dict[str, str]]:
-    """A command's --column choices: those for its exports, and those for its table of samples."""
+def split_columns(reading: Reading, samples: Path | None) -> tuple[Reading, dict[str, str]]:
+    """A command's --column choices: a reading with those for its exports, and those for its samples."""
     own = {
         key: title
-        for key, title in columns.items()
+        for key, title in reading.columns.items()
         if not samples or any(is_key(key, q) for q in (TIME, FORCE, TRAVEL))
     }
-    return own, {key: title for key, title in columns.items() if key not in own}
+    others = {key: title for key, title in reading.columns.items() if key not in own}
+    return replace(reading, columns=own), others
 
 
 def read_export(path: Path, reading: Reading | None = None, *, need_time: bool = True) -> list[Recording]:
