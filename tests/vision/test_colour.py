@@ -3,6 +3,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import openpyxl
 import pytest
 from PIL import Image
 
@@ -49,6 +50,21 @@ def test_colour_change_ignores_ground_and_glare_and_joins_settings(cli):
     assert result["samples"][0]["delta_e94"] == pytest.approx(colour.delta_e94(fresh, dried), abs=0.01)
     (row,) = csv.DictReader(Path("out.csv").read_text().splitlines())
     assert (row["sample"], row["Temperature (C)"]) == ("'=dried.png", "60.5")
+
+
+def test_settings_are_read_from_the_chosen_sheet_and_column(cli):
+    scan("run-07.png", (160, 110, 60))
+    book = openpyxl.Workbook()
+    for title, temperature_c in (("May", 50), ("June", 60)):
+        sheet = book.create_sheet(title)
+        for row in (("Tray", "Temperature (C)"), ("Run 7", temperature_c)):
+            sheet.append(row)
+    book.save("runs.xlsx")
+    options = "colour", "change", "50,0,0", "run-07.png", "--column", "sample=Tray"
+    assert "--settings" in cli.error(*options)
+    assert "--sheet" in cli.error(*options, "--settings", "runs.xlsx")
+    (row,) = cli.json(*options, "--settings", "runs.xlsx", "--sheet", "june")["samples"]
+    assert row["Temperature (C)"] == 60
 
 
 def test_a_bush_is_not_taken_for_a_scan(cli):

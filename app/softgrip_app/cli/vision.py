@@ -15,7 +15,7 @@ from softgrip.v1.vision_pb2 import Frame
 from softgrip_app import tables
 from softgrip_app.cli.frame import Crop, Detector, MinScore, vision_pipeline, with_frame_loader
 from softgrip_app.cli.output import Json, progress, show
-from softgrip_app.cli.reading import Out, Samples
+from softgrip_app.cli.reading import Columns, Out, Samples, Sheet, mapping
 from softgrip_app.harvest import describe_fruit
 
 app = typer.Typer()
@@ -104,24 +104,28 @@ def change(
     white: Annotated[Literal["d65-2", "d65-10"], typer.Option(help="Illuminant and observer.")] = "d65-2",
     settings: Annotated[Path | None, typer.Option(help="A table to join on its `sample` column.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write the table as CSV.")] = None,
+    columns: Columns = None,
+    sheet: Sheet = "",
     as_json: Json = False,
 ) -> None:
     """The colour difference ΔE94 of each sample from a reference."""
     from softgrip.formats.tables.grid import write_csv
     from softgrip_vision import change as colour_change
 
+    if (columns or sheet) and not settings:
+        raise InputError("--column and --sheet are for the table of --settings")
     colorimeter = colour_change.Colorimeter(vision_pipeline(), crop, white)
     origin, rows = colorimeter.compare(reference, samples)
     if settings:
-        rows = colour_change.join(rows, settings)
+        rows = colour_change.join(rows, settings, mapping(columns), sheet)
     if out:
         write_csv(out, [list(rows[0]), *(list(row.values()) for row in rows)])
-    columns = [(name, name, ".2f" if isinstance(value, float) else "") for name, value in rows[0].items()]
+    headers = [(name, name, ".2f" if isinstance(value, float) else "") for name, value in rows[0].items()]
     title = "Against L* {:.2f}, a* {:.2f}, b* {:.2f}".format(*origin)
     show(
         {"reference_lab": origin, "white": white, "samples": rows},
         as_json,
-        tables.section(title, rows, *columns),
+        tables.section(title, rows, *headers),
     )
 
 

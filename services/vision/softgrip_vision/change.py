@@ -1,7 +1,7 @@
 """Colour change between a reference and samples: whole fruit, or pieces on a scanner."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,8 @@ from softgrip.formats.files import read_bytes
 from softgrip.formats.frames import load_frame
 from softgrip.formats.tables.columns import Table
 from softgrip.formats.tables.numbers import is_number
+from softgrip.formats.tables.quantities import SAMPLE
+from softgrip.formats.tables.samples import SampleIndex
 from softgrip_vision import colour
 from softgrip_vision.boxes import Floats
 from softgrip_vision.images import Rgb, decode
@@ -74,19 +76,18 @@ def _pieces(rgb: Rgb, name: str) -> Floats:
     return mean
 
 
-def join(rows: Sequence[Row], path: Path) -> list[Row]:
+def join(rows: Sequence[Row], path: Path, columns: Mapping[str, str], sheet: str) -> list[Row]:
     """Put each sample's process settings beside its colour, which makes a table to train on."""
-    table = Table.read(path, ["sample"])
-    samples = [cell.lower() for cell in table.text("sample")]
+    table = Table.read(path, [SAMPLE], columns=columns, sheet=sheet)
+    samples = SampleIndex(table.text(SAMPLE))
     settings: dict[str, list[Any]] = {
         title: table.numbers(title).tolist() if all(map(is_number, table.text(title))) else table.text(title)
         for title in table.names
-        if title != table.title("sample")
+        if title != table.title(SAMPLE)
     }
     joined = []
     for row in rows:
-        name = row["sample"].lower()
-        if len(at := [i for i, cell in enumerate(samples) if cell in (name, Path(name).stem)]) != 1:
+        if len(at := samples.rows(row["sample"])) != 1:
             raise InputError(f"{path} has {len(at)} rows for {row['sample']}")
         joined.append({"sample": row["sample"], **{k: v[at[0]] for k, v in settings.items()}, **row})
     return joined
