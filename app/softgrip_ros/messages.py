@@ -9,6 +9,7 @@ from geometry_msgs.msg import Point, Pose, PoseArray, Quaternion, Vector3
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
+from softgrip.grippers import standard_fingers
 from softgrip.outcomes import reason_name, state_name
 from softgrip.v1.picker_pb2 import FollowResponse, Pick
 from softgrip.v1.vision_pb2 import Capture, Fingers, Grasp, Maturity
@@ -58,7 +59,7 @@ def status(
     return DiagnosticStatus(name=name, level=level, message=message, hardware_id=robot_id, values=pairs)
 
 
-def markers(view: FollowResponse, fingers: Fingers) -> MarkerArray:
+def markers(view: FollowResponse, own_fingers: Fingers | None) -> MarkerArray:
     stamped = header(view.capture)
     drawn = [Marker(header=stamped, action=Marker.DELETEALL)]
 
@@ -79,7 +80,7 @@ def markers(view: FollowResponse, fingers: Fingers) -> MarkerArray:
                 _point(centre_mm, (0, -1, 0), diameter_mm),
             )
     for pick in view.picks:
-        grasp = pick.fruit.grasp
+        grasp, fingers = pick.fruit.grasp, own_fingers or standard_fingers(pick.basis.gripper)
         for space, side in (("left finger", -1), ("right finger", 1)):
             box_mm = fingers.thickness_mm, fingers.width_mm, 2 * max(1, fingers.reach_mm)
             finger = add(space, pick, Marker.CUBE, box_mm, _FINGER)

@@ -38,7 +38,7 @@ _FIXED_AT_START = {
     "detector": "",
     "hardness_model": "",
     "policy": "gentle",
-    "fingers_mm": [18.0, 7.0, 9.0],
+    "fingers_mm": [0.0, 0.0, 0.0],  # the gripper's own
 }
 _INPUTS = {"colour": Image, "depth": Image, "info": CameraInfo, "pose": PoseStamped}
 _OUTPUTS = {
@@ -66,7 +66,7 @@ class SoftgripNode(Node):  # type: ignore[misc]
         }
         self.declare_parameter("fruit", 0)
         sizes_mm = zip(("width_mm", "thickness_mm", "reach_mm"), self._set["fingers_mm"], strict=False)
-        self._fingers = Fingers(**dict(sizes_mm))
+        self._fingers = Fingers(**dict(sizes_mm)) if any(self._set["fingers_mm"]) else None
         options = Frame(crop=self._set["crop"], detector=self._set["detector"], fingers=self._fingers)
         self._pairer = FramePairer(options, depth=True, pose=bool(self._set["pose_topic"]))
         self._follower: Follower | None = None

@@ -1,15 +1,19 @@
 """What the gateway asks of a gripper, real or simulated."""
 
 import enum
+import functools
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from softgrip.errors import InputError, UnavailableError
 from softgrip.v1.command_pb2 import GripperProfile
+from softgrip.v1.vision_pb2 import Fingers
 
 _PROFILES = Path(__file__).parent / "data" / "grippers.toml"
+
+SIMULATED_FINGERS = Fingers(width_mm=18, thickness_mm=7, reach_mm=9)
 
 
 class GripperError(UnavailableError):
@@ -85,11 +89,23 @@ class SetInPercent(Protocol):
 
 
 def profile_names() -> list[str]:
-    return list(tomllib.loads(_PROFILES.read_text()))
+    return list(_profiles())
 
 
 def load_profile(name: str) -> GripperProfile:
-    profiles = tomllib.loads(_PROFILES.read_text())
+    profiles = _profiles()
     if name not in profiles:
         raise InputError(f"no gripper profile named {name!r}; known: {', '.join(profiles)}")
-    return GripperProfile(name=name, calibrated="set_in_percent" not in profiles[name], **profiles[name])
+    figures = {key: value for key, value in profiles[name].items() if key != "fingers"}
+    return GripperProfile(name=name, calibrated="set_in_percent" not in figures, **figures)
+
+
+def standard_fingers(profile: GripperProfile) -> Fingers:
+    """The maker's own fingertip. Where its size is not known, the simulated hand's stands in."""
+    stated = _profiles().get(profile.name, {}).get("fingers")
+    return Fingers(**stated) if stated and not profile.simulated else SIMULATED_FINGERS
+
+
+@functools.cache
+def _profiles() -> dict[str, dict[str, Any]]:
+    return tomllib.loads(_PROFILES.read_text())

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from softgrip import capture_at
@@ -65,6 +66,23 @@ def test_a_crowded_fruit_keeps_its_record_when_it_gets_room_and_its_plan_when_th
         assert not see(camera, row).picks
         assert (pick.pick_id, attempt(lease, pick)) == (crowded.pick_id, "picked")
     assert records() == [("picked", "")] + 4 * [("refused", "unripe")]
+
+
+@pytest.mark.parametrize(
+    ("simulated", "own_mm", "width_mm"), [(False, None, 20.2), (True, None, 18), (False, 12, 12)]
+)
+def test_grasps_are_for_the_grippers_fingers_unless_the_frame_gives_its_own(simulated, own_mm, width_mm):
+    rig, (frame, capture, *_) = Rig(load_profile("rg2")), look(row_of((0, 0, 2)))
+    rig.profile.simulated = simulated
+    if own_mm:
+        frame.fingers.width_mm, frame.fingers.thickness_mm = own_mm, 5
+    with embedded(rig) as robot, robot.follow() as camera:
+        view = camera.look(frame, capture)
+        for (pick,) in (*view.picks, *view.others), robot.plan(frame):
+            grasp = pick.fruit.grasp
+            first, second, *_ = np.reshape(grasp.fingers_px, (8, 2))
+            mm_per_px = grasp.centre_mm[2] / frame.camera.fx_px
+            assert np.linalg.norm(second - first) * mm_per_px == pytest.approx(width_mm, abs=0.5)
 
 
 def test_a_fruit_is_given_up_after_three_misses_and_a_stop_is_not_one():

@@ -16,7 +16,7 @@ from softgrip.v1.vision_pb2 import TrackRequest
 from softgrip_picker.commands import Commands
 from softgrip_picker.live_plans import LivePlans
 from softgrip_picker.placement import Plans
-from softgrip_picker.planner import Planner, check_request
+from softgrip_picker.planner import Planner, check_request, settle_fingers
 from softgrip_picker.vision_stream import VisionStream
 
 IDLE_S = 3600.0
@@ -56,6 +56,7 @@ class Following:
         check_request(plan := request.plan)
         await self._planner.settle_crop(plan)
         robot = await self._commands.ask(plan.robot_id, Command(status=Signal()))
+        settle_fingers(plan, robot)
         seen = await track.send(
             TrackRequest(
                 frame=plan.frame,

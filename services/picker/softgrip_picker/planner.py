@@ -10,7 +10,7 @@ import grpc
 from softgrip.auth.access import on_behalf
 from softgrip.crops import Crop
 from softgrip.errors import InputError, require_between
-from softgrip.grippers import load_profile
+from softgrip.grippers import load_profile, standard_fingers
 from softgrip.models.choice import Choice, CurrentChoices
 from softgrip.models.crops import CropStore
 from softgrip.outcomes import Refusal
@@ -55,6 +55,7 @@ class Planner:
     async def plan(self, request: PlanRequest, robot: GatewayStatus) -> list[Pick]:
         await self.settle_crop(request)
         check_request(request)
+        settle_fingers(request, robot)
         asked = MeasureRequest(frame=request.frame, grasp_unripe=request.HasField("maturity_range"))
         with calling("the vision service"):
             seen = await self._vision.Measure(asked, timeout=_VISION_S, metadata=on_behalf())
@@ -151,6 +152,12 @@ def _basis(crop: Crop, fruit: Fruit, hardness_limit_n: float, robot: GatewayStat
     )
 
 
+def settle_fingers(request: PlanRequest, robot: GatewayStatus) -> None:
+    """A frame that gives no fingers gets those of its robot's gripper."""
+    if not request.frame.HasField("fingers"):
+        request.frame.fingers.CopyFrom(standard_fingers(robot.gripper))
+
+
 def check_request(request: PlanRequest) -> None:
     require_between("hold_s", request.hold_s, 0, 600)
     if request.HasField("valid_s"):
@@ -167,7 +174,8 @@ def _check_ripeness(fruit: Fruit, crop: Crop, request: PlanRequest) -> Refusal |
     if request.HasField("maturity_range"):
         low, high = request.maturity_range.low, request.maturity_range.high
     elif fruit.maturity != MATURITY_MATURE:
-        return Refusal(why.REASON_UNRIPE, "it is not ripe yet")
+        detail = f"it is not classed as mature, and its colour scores {fruit.maturity_score:.2f} out of 1"
+        return Refusal(why.REASON_UNRIPE, detail)
     elif request.frame.HasField("boxes"):
         return None  # the user's classes are trusted
     else:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from softgrip.errors import require_between
+from softgrip.grippers import SIMULATED_FINGERS
 from softgrip.v1 import vision_pb2 as pb
 from softgrip.v1.common_pb2 import REASON_CROWDED
 from softgrip_vision.depth import Depth
@@ -10,12 +11,10 @@ from softgrip_vision.grasping.search import AMPLE_MM, Search
 from softgrip_vision.grasping.surroundings import Patch, balls_of
 from softgrip_vision.lens import Lens
 
-DEFAULT_FINGERS = pb.Fingers(width_mm=18, thickness_mm=7, reach_mm=9)  # the simulated hand's
-
 
 def fingers_of(frame: pb.Frame) -> pb.Fingers:
     if not frame.HasField("fingers"):
-        return DEFAULT_FINGERS
+        return SIMULATED_FINGERS
     require_between("a finger's width in mm", frame.fingers.width_mm, 1, 200)
     require_between("a finger's thickness in mm", frame.fingers.thickness_mm, 0.5, 200)
     require_between("a finger's reach in mm", frame.fingers.reach_mm, 0, 200)
