@@ -77,7 +77,11 @@ def test_a_folder_of_photos_in_the_order_of_their_numbers(cli, looks):
         assert [sighting["frame"] for sighting in fruit["sightings"]] == [0, 1, 2, 3]
         assert (np.diff([sighting["box_px"][0] for sighting in fruit["sightings"]]) < 0).all()
         assert abs(fruit["diameter_mm"] - 17) < 2 * fruit["diameter_sd_mm"] < 2.5
-    assert cv2.VideoCapture(result["video"]).get(cv2.CAP_PROP_FRAME_COUNT) == 4
+    video = cv2.VideoCapture(result["video"])
+    assert video.get(cv2.CAP_PROP_FRAME_COUNT) == 4
+    first, second = (video.read()[1][:34].astype(int) for _ in range(2))
+    number, key = np.abs(first - second)[:, 65:85], np.abs(first - second)[:, 100:300]
+    assert number.max() > 150 > key.max()
 
 
 def test_a_video(cli, looks):

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from softgrip.errors import InputError
-from softgrip_vision.annotate import annotate_pixels
+from softgrip_vision.annotate import annotate_pixels, caption
 from softgrip_vision.pipeline import View
 
 _CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
@@ -20,9 +20,12 @@ class AnnotatedVideo:
             raise InputError(f"{path} must end in .mp4 or .avi")
         self._path, self._per_second = path, per_second
         self._writer: cv2.VideoWriter | None = None
+        self._frames = 0
 
     def add(self, view: View) -> None:
         image = annotate_pixels(view.rgb, [fruit for fruit in view.fruits if fruit.track_id], single=False)
+        caption(image, f"frame {self._frames}")
+        self._frames += 1
         if self._writer is None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._size_px = max(2, image.width // 2 * 2), max(2, image.height // 2 * 2)

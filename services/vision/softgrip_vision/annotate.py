@@ -60,25 +60,43 @@ def annotate_pixels(rgb: Rgb, fruits: Sequence[pb.Fruit], *, single: bool) -> Im
             size += "\ncrowded"
         elif fruit.grasp.order and not single:
             size += f"\nturn {fruit.grasp.order}"
-        ImageDraw.Draw(image).multiline_text(
-            (fruit.outline.centre_x_px * zoom, fruit.outline.centre_y_px * zoom),
-            size.strip() if single else f"{fruit.track_id or number}{size}",
-            fill="white",
-            anchor="mm",
-            align="center",
-            stroke_width=2,
-            stroke_fill="black",
-            font_size=min(22, max(11, fruit.outline.minor_px * zoom / 4.5)),
-        )
+        _label(image, fruit.outline, zoom, size.strip() if single else f"{fruit.track_id or number}{size}")
     return image
 
 
+def caption(image: Image.Image, text: str) -> None:
+    """Write it in the top left corner, followed by what each outline's colour means."""
+    draw, x_px = ImageDraw.Draw(image), 10.0
+    names = {pb.Maturity.Name(m).split("_", 1)[1].lower().replace("_", "-"): c for m, c in _COLOURS.items()}
+    parts = {text: (255, 255, 255), **names}
+    widths_px = [draw.textlength(part, font_size=20) + 20 for part in parts]
+    draw.rectangle((0, 0, sum(widths_px), 34), "black")
+    for (part, colour), width_px in zip(parts.items(), widths_px, strict=True):
+        draw.text((x_px, 17), part, colour, anchor="lm", font_size=20)
+        x_px += width_px
+
+
+def _label(image: Image.Image, outline: pb.Ellipse, zoom: float, text: str) -> None:
+    """A bare number may fill half of a small fruit, so that the eye can follow it through a video."""
+    least_px = min(20, outline.minor_px * zoom / 2) if text.isdecimal() else 0
+    ImageDraw.Draw(image).multiline_text(
+        (outline.centre_x_px * zoom, outline.centre_y_px * zoom),
+        text,
+        fill="white",
+        anchor="mm",
+        align="center",
+        stroke_width=2,
+        stroke_fill="black",
+        font_size=min(22, max(11, least_px, outline.minor_px * zoom / 4.5)),
+    )
+
+
 def _draw_parts(canvas: Rgb, fruit: pb.Fruit, zoom: float) -> None:
-    """The stem's box, and on a long fruit two bars where the fingers will touch."""
+    """The stem's box, and on a long fruit of known size two bars where the fingers will touch."""
     if fruit.stem_box_px:
         x0, y0, x1, y1 = (round(edge * zoom) for edge in fruit.stem_box_px)
         cv2.rectangle(canvas, (x0, y0), (x1, y1), _STEM_COLOUR, 1)
-    if fruit.grip_px and not fruit.HasField("grasp"):
+    if fruit.grip_px and fruit.HasField("size") and not fruit.HasField("grasp"):
         along = np.multiply(fruit.axis_px, fruit.outline.minor_px * zoom / 2)
         for side in (-1, 1):
             middle = np.multiply(fruit.grip_px, zoom) + side * np.array([-along[1], along[0]])
