@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from softgrip.errors import InputError
+from softgrip.formats.labels import plain_label
 from softgrip.formats.sample_sheet import SampleSheet
 from softgrip.formats.tables.grid import records_csv
 from softgrip_app import tables
@@ -62,11 +63,11 @@ def write_batch(
 def by_treatment(
     rows: Sequence[Result], figures: Sequence[str], by: Sequence[str] = ()
 ) -> tuple[list[Result], list[Section | str]]:
-    """The statistics of each treatment, in any letter case, and a table of them. None without treatments."""
+    """The statistics of each treatment, however typed, and a table of them. None without treatments."""
     groups: dict[tuple[Any, ...], list[Result]] = {}
     for row in rows:
         if row.get("treatment") and any(row.get(figure) is not None for figure in figures):
-            groups.setdefault((row["treatment"].casefold(), *map(row.get, by)), []).append(row)
+            groups.setdefault((plain_label(row["treatment"]), *map(row.get, by)), []).append(row)
     summary: list[Result] = [
         {key: members[0].get(key) for key in ("treatment", *by)} | _statistics(members, figures)
         for members in groups.values()

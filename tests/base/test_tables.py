@@ -10,10 +10,12 @@ import pytest
 import xlwt
 
 from softgrip.errors import InputError
+from softgrip.formats.classes import ClassMap
 from softgrip.formats.files import read_text
 from softgrip.formats.tables.columns import Table
 from softgrip.formats.tables.quantities import DIAMETER, HARDNESS
 from softgrip.formats.tables.samples import SampleIndex
+from softgrip_app.batches import by_treatment
 from softgrip_console.inspection_table import read_inspections
 from softgrip_hardness.table import SIZES, TARGET, read_fruit
 from tests.support import SOFTGRIP
@@ -136,3 +138,35 @@ def test_an_ascii_locale():
     command = [SOFTGRIP, "tune", "analyse", saved(HEADER, *RUNS), *ANALYSE, "--report", "r.html"]
     run = subprocess.run(command, env=ascii_only, capture_output=True, text=True, check=False)
     assert (run.returncode, "Optimum: Temp 6" in run.stdout) == (0, True), run.stderr
+
+
+@pytest.mark.parametrize(
+    ("title", "cells", "expected"),
+    [
+        ("Diameter (mm)", ["17,5 mm", "18", "19mm"], [17.5, 18, 19]),
+        ("Diameter", ["1,75 cm", "1,8 cm", "1,9cm"], [17.5, 18, 19]),
+        ("Diameter (mm)", ["17,5 mm", "1,8 cm", "19"], "line 3: diameter_mm is '1,8 cm'"),
+        ("Diameter", ["17,5 mm", "1,8 cm", "19 mm"], "no unit"),
+        ("Diameter", ["1,75 cm", "18", "19"], "no unit"),
+        ("Diameter", ["7 N", "8 N", "9 N"], "is in 'n'"),
+    ],
+)
+def test_a_unit_may_follow_each_number_if_the_column_has_only_one(title, cells, expected):
+    (path := Path("t.csv")).write_text("\n".join(f"{cell};x" for cell in (title, *cells)))
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            Table.read(path, [DIAMETER]).numbers(DIAMETER)
+    else:
+        assert Table.read(path, [DIAMETER]).numbers(DIAMETER) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("typed", ["SÉCHÉ 2", "Se\u0301che\u0301 2", "\uff33éché\xa0\uff12", "Séché  2."])
+def test_a_label_is_one_group_however_it_was_typed(typed):
+    labels = ["Séché 2", typed, "Seche 2"]
+    summary, _ = by_treatment([{"treatment": label, "force_n": 1} for label in labels], ["force_n"])
+    assert [group["count"]["force_n"] for group in summary] == [2, 1]
+    rows = [f"17,{label}" for label in labels]
+    (path := Path("t.csv")).write_text("\n".join(["diameter_mm,lot", *rows]), encoding="utf-8")
+    first, second, third = read_fruit(path, ["diameter_mm"], group="lot").groups
+    assert first == second != third
+    assert typed in ClassMap({"Séché 2": "ripe"})

@@ -86,6 +86,7 @@ def analyse(
     """Fit a response surface to a table of runs, give its ANOVA, and find its optimum."""
     import numpy as np
 
+    from softgrip.formats.labels import plain_label
     from softgrip.formats.tables.columns import Table, left_out_notes
     from softgrip_tuner.rsm import analysis
     from softgrip_tuner.rsm.space import Space
@@ -117,7 +118,7 @@ def analyse(
         rows[:, -1],
         parse(terms, varied) if terms else form,
         log=log,
-        blocks=np.char.lower(runs.text(block))[kept].tolist() if block else (),
+        blocks=np.array([*map(plain_label, runs.text(block))])[kept].tolist() if block else (),
         maximise=maximise,
         seed=seed,
     )

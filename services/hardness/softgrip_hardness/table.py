@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softgrip.errors import InputError
+from softgrip.formats.labels import plain_label
 from softgrip.formats.tables.columns import Table
 from softgrip.formats.tables.quantities import DIAMETER, HARDNESS, OF_FRUIT, SAMPLE, THICKNESS, feature
 from softgrip.formats.tables.units import Heading
@@ -59,7 +60,7 @@ def read_fruit(
         columns[quantity.stem if named else str(Heading(quantity.stem, unit))] = values
         for i in np.flatnonzero((values <= 0) & (quantity in OF_FRUIT)):
             problems[lines[i]] = f"{quantity} is {values[i]:g}, not a positive number"
-    groups = np.char.lower(table.text(group)) if group else None
+    groups = np.array([*map(plain_label, table.text(group))]) if group else None
     if groups is not None:
         problems |= {lines[i]: f"{group} is empty" for i in np.flatnonzero(groups == "")}
     ids = table.filled(SAMPLE)

@@ -8,6 +8,7 @@ import yaml
 
 from softgrip.errors import InputError
 from softgrip.formats.files import read_text
+from softgrip.formats.labels import plain_label
 
 MEANINGS = ("immature", "semi-mature", "mature", "stem", "ignore")
 STEM, IGNORE = 3, 4  # they follow the three maturities
@@ -82,4 +83,4 @@ def described_names(description: dict[str, Any], path: Path) -> dict[int, str]:
 
 
 def _key(name: str) -> str:
-    return "".join(filter(str.isalnum, name.casefold()))
+    return "".join(filter(str.isalnum, plain_label(name).casefold()))

@@ -138,8 +138,10 @@ def _read_coco(folder: Folder) -> dict[Path, Labels]:
                 if (photo := folder.find_photo(written, path)) in labelled:
                     raise InputError(f"{photo} is labelled in both {labelled[photo].source} and {path}")
                 labelled[photo] = labels
+        except KeyError as error:
+            raise InputError(f"{path} is not COCO: it has no field or id {error}") from error
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            raise InputError(f"{path} is not COCO: {type(error).__name__}: {error}") from error
+            raise InputError(f"{path} is not COCO: {error}") from error
     return dict(sorted(labelled.items()))
 
 

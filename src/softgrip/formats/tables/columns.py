@@ -15,7 +15,7 @@ from softgrip.formats.tables.matching import Matcher, Wanted
 from softgrip.formats.tables.numbers import decimal_marks, to_numbers
 from softgrip.formats.tables.quantities import HARDNESS, Quantity
 from softgrip.formats.tables.rows import is_missing, summary_rows
-from softgrip.formats.tables.units import UNITS, parse_unit
+from softgrip.formats.tables.units import UNITS, parse_unit, split_unit
 
 Floats = NDArray[np.float64]
 
@@ -123,7 +123,7 @@ class Table:
         return self.header.titles[self.position(name)]
 
     def unit(self, name: Wanted) -> str:
-        return self.header.headings[self.position(name)].unit
+        return self._unit_at(self.position(name))
 
     def text(self, name: Wanted) -> list[str]:
         return self.cells(self.position(name))
@@ -161,6 +161,9 @@ class Table:
         readings = Readings([], {}, {})
         for name, position in columns:
             cells = [cell.removesuffix("%").rstrip() for cell in self.cells(position)]
+            if any(cell[-1:].isalpha() for cell in cells):  # a cell in another unit stays, as a bad one
+                unit, parts = self._unit_at(position), map(split_unit, cells)
+                cells = [n if own == unit else cell for cell, (n, own) in zip(cells, parts, strict=True)]
             marks = decimal_marks(cells) or self._marks
             try:
                 readings.columns.append(values := to_numbers(cells, marks, self.lines))
@@ -211,7 +214,7 @@ class Table:
         if not quantity.unit:
             return 1.0
         factors, chosen, given = quantity.factors, self.matcher.chosen(quantity), parse_unit(given)
-        stated, title = self.header.headings[position].unit, self.header.titles[position]
+        stated, title = self._unit_at(position), self.header.titles[position]
         unit, column = stated or (chosen.unit if chosen else "") or given, f"{self.path}: column {title!r}"
         if quantity.unit == "n" and unit in UNITS["n_mm"]:
             raise InputError(f"{column} is in {unit!r}. {_STIFFNESS}")
@@ -226,6 +229,14 @@ class Table:
         if given and factors.get(given) != factors[unit]:
             raise InputError(f"{column} says {unit}, but {option} says {given}")
         return factors[unit]
+
+    def _unit_at(self, position: int) -> str:
+        """The header's, or else the one that follows every number of the column."""
+        if stated := self.header.headings[position].unit:
+            return stated
+        units = (split_unit(cell)[1] for cell in self.cells(position) if not is_missing(cell))
+        first = next(units, "")
+        return first if first and all(unit == first for unit in units) else ""
 
     @cached_property
     def _overflows(self) -> dict[int, str]:

@@ -66,5 +66,11 @@ def parse_heading(text: str) -> Heading:
     return Heading(name, "")
 
 
+def split_unit(cell: str) -> tuple[str, str]:
+    """17.8 mm as its number and its unit. Any other cell is given back whole, with no unit."""
+    found = re.fullmatch(r"(.*\d)\s*([^\W\d_]+)", cell)
+    return (found[1], parse_unit(found[2])) if found and is_unit(found[2]) else (cell, "")
+
+
 def is_unit(cell: str) -> bool:
     return parse_unit(cell) in _KNOWN
