@@ -1,6 +1,7 @@
 """The main journeys, in Chromium."""
 
 import functools
+import re
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -105,7 +106,9 @@ def test_trying_a_photo_and_an_export(page):
     expect(page.get_by_role("alert")).to_contain_text("JPEG")
     page.get_by_label("Photo").set_input_files(save_scene(berry_scene((2, 0)))[0])
     press(page, "Plan the picks")
-    shows(page, "1 of 2 fruit would be picked")
+    shows(page, "1 of 2 fruit would be picked", re.compile(r"Unripe: .* its colour scores 0\.\d\d"))
+    expect(page.locator("[data-label^=Colour]")).to_have_text([re.compile(r"^[01]\.\d\d$")] * 2)
+    fits_a_phone(page)
 
     time_s = np.arange(0, 20, 0.05)
     travel_mm = np.clip(time_s - 1, 0, 1)

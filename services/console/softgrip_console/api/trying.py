@@ -43,6 +43,8 @@ class Plan(View):
     reason: str | None
     detail: str
     maturity: str | None
+    maturity_score: float
+    """Its colour, from 0 for unripe to 1 for ripe."""
     why: list[Step]
 
 

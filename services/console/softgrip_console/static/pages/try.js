@@ -62,6 +62,7 @@ function plans({ fruits, models, annotated_jpeg_base64 }) {
             ["Fruit", (fruit) => fruit.number],
             ["Verdict", (fruit) => [badge(fruit.reason ? "refused" : "would_pick"), fruit.reason && h("small", `${words(fruit.reason)}: ${fruit.detail}`)]],
             ["Class", (fruit) => words(fruit.maturity)],
+            ["Colour 0–1", (fruit) => fixed(fruit.maturity_score, 2), "number"],
             ["Diameter mm", figure("diameter"), "number"],
             ["Hardness N", figure("hardness"), "number"],
             ["Limit N", figure("limit"), "number"],
