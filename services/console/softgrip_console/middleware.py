@@ -9,6 +9,7 @@ import re
 
 from fastapi import HTTPException
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.middleware.gzip import GZipMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from softgrip.auth.access import Caller, caller
@@ -25,6 +26,8 @@ MAX_UPLOAD_BYTES = 128 * 2**20
 MAX_JSON_BYTES = 2**20
 MAX_UPLOADS = 8  # at once
 
+# Pages poll these, and each grows with the fleet. An export would only be slowed.
+_COMPRESSED = {f"{API}/robots", f"{API}/rates", f"{API}/assignments"}
 _IDENTIFY_S = 5.0
 _SILENCE_S = 60.0  # a tablet that leaves the network in mid-upload never says so
 _HEADERS = {
@@ -43,7 +46,7 @@ class RequestMiddleware:
 
     def __init__(self, app: ASGIApp, backends: Backends, *, credentials: bool) -> None:
         self._app, self._backends, self._credentials = app, backends, credentials
-        self._uploads = 0
+        self._compressing, self._uploads = GZipMiddleware(app, compresslevel=3), 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_guarded(message: Message) -> None:
@@ -66,7 +69,7 @@ class RequestMiddleware:
         limited = _limited(receive, headers, MAX_UPLOAD_BYTES if upload else MAX_JSON_BYTES)
         self._uploads += upload
         try:
-            await self._app(scope, limited, send_guarded)
+            await (self._compressing if path in _COMPRESSED else self._app)(scope, limited, send_guarded)
         finally:
             self._uploads -= upload
             caller.set(None)

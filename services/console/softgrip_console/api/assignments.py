@@ -49,7 +49,7 @@ class Assignments(Assigned):
 
 
 class Assign(RequestModel):
-    robots: list[Name] = Field([], max_length=1000)
+    robots: list[Name] = Field([], max_length=10_000)
     group: Name | None = Field(None, description="The robots join it, and all of it gets this assignment.")
     crop: Name | None = Field(None, description="Without it, the assignment is taken away.")
     cultivar: Text = ""

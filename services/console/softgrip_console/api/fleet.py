@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
@@ -11,14 +11,17 @@ from pydantic import Field
 from softgrip.outcomes import reason_name, state_name
 from softgrip.v1 import picker_pb2 as pb
 from softgrip.v1.command_pb2 import PICK_STATE_PICKED, GatewayStatus
+from softgrip.v1.fleet_pb2 import RemoveRobotRequest
 from softgrip.v1.records_pb2 import CountPicksRequest, PickCount
 from softgrip_console.backends import BackendsDep, ask
-from softgrip_console.messages import Name, RequestModel, View, fields
+from softgrip_console.messages import Name, RequestModel, View
 from softgrip_console.scores import grouped
 
 router = APIRouter(tags=["Fleet"])
 
 _CONFIRM_S = 2.0  # pickers go on repeating the stop afterwards
+
+State = Literal["stopped", "alarm", "no_permit", "picking", "ready", "idle"]
 
 
 class Gripper(View):
@@ -27,11 +30,13 @@ class Gripper(View):
 
 
 class Status(View):
-    state: Literal["stopped", "alarm", "no_permit", "picking", "ready", "idle"]
+    state: State
     """Ready means that the robot's program holds the lease."""
     stop_id: int
     """What a reset must name."""
     alarm: str
+    fault: str
+    """Why it cannot grip. It is part of the alarm too."""
     active_pick_id: str
     spooled: int
     """Records that the database does not have yet."""
@@ -97,10 +102,7 @@ class Reset(RequestModel):
 async def list_robots(backends: BackendsDep) -> Robots:
     """Asks every gateway, and waits up to a second."""
     robots = (await ask(backends.picker.ListRobots, pb.ListRobotsRequest())).robots
-    return Robots(
-        robots=[Robot.of(r, status=_status(r.status) if r.HasField("status") else None) for r in robots],
-        now=datetime.now().astimezone(),
-    )
+    return Robots(robots=list(map(_robot, robots)), now=datetime.now().astimezone())
 
 
 @router.get("/rates")
@@ -134,8 +136,29 @@ async def reset_robot(backends: BackendsDep, robot_id: Name, reset: Reset) -> St
     return _status((await ask(backends.picker.Reset, request)).status)
 
 
+@router.delete("/robots/{robot_id}", status_code=204)
+async def remove_robot(backends: BackendsDep, robot_id: Name) -> None:
+    """For a retired robot: one in contact is refused. Its credentials are revoked, and its picks stay."""
+    await ask(backends.fleet.RemoveRobot, RemoveRobotRequest(robot_id=robot_id))
+
+
+def _robot(robot: pb.Robot) -> Robot:
+    """Field by field, because `View.of` would hold up the event loop for a large fleet every second."""
+
+    def moment(name: Literal["last_contact_at", "permit_ends_at"]) -> datetime | None:
+        return getattr(robot, name).ToDatetime(UTC) if robot.HasField(name) else None
+
+    return Robot(
+        robot_id=robot.robot_id,
+        status=_status(robot.status) if robot.HasField("status") else None,
+        last_contact_at=moment("last_contact_at"),
+        stop_pending=robot.stop_pending,
+        permit_ends_at=moment("permit_ends_at"),
+    )
+
+
 def _status(status: GatewayStatus) -> Status:
-    states = {
+    states: dict[State, object] = {
         "stopped": status.stopped,
         "alarm": status.alarm,
         "no_permit": status.HasField("permit_s") and not status.permit_s,
@@ -143,8 +166,15 @@ def _status(status: GatewayStatus) -> Status:
         "ready": status.lease_expires_s > status.time_s,
         "idle": True,
     }
-    state = next(name for name, holds in states.items() if holds)
-    return Status.of(status, state=state, gripper=fields(status.gripper))
+    return Status(
+        state=next(name for name, holds in states.items() if holds),
+        stop_id=status.stop_id,
+        alarm=status.alarm,
+        fault=status.fault,
+        active_pick_id=status.active_pick_id,
+        spooled=status.spooled,
+        gripper=Gripper(name=status.gripper.name, simulated=status.gripper.simulated),
+    )
 
 
 def _rates(counts: Sequence[PickCount], window_s: int) -> Rates:

@@ -29,6 +29,7 @@ export function patch(parent, ...children) {
   for (const old of [...parent.childNodes]) if (keyOf(old) && !keys.has(keyOf(old))) old.remove();
   wanted.forEach((node, index) => {
     const old = parent.childNodes[index];
+    if (old === node) return; // a field that is kept from one drawing to the next, with its focus
     if (old?.nodeName !== node.nodeName || keyOf(old) !== keyOf(node)) {
       if (old && !keyOf(old) && !keyOf(node)) old.replaceWith(node);
       else parent.insertBefore(node, old ?? null);

@@ -13,6 +13,17 @@ export function percent(share) {
   return `${(100 * share).toFixed(share > 0 && share < 0.0995 ? 1 : 0)} %`;
 }
 
+export const perHour = (rate) => (rate > 0 && rate < 1 ? rate.toPrecision(1) : count(rate));
+
+/** Any number of names in a line or two. */
+export const listed = (names, most = 6) => (names.length > most ? `${names.slice(0, most - 1).join(", ")} and ${count(names.length - most + 1)} more` : names.join(", "));
+
+/** robot-9 comes before robot-10. */
+export const byName = new Intl.Collator("en", { numeric: true }).compare;
+
+/** Whether each word that was typed is part of one of the texts. */
+export const matches = (typed, ...texts) => (typed ?? "").toLowerCase().split(/\s+/).every((word) => texts.some((text) => text.toLowerCase().includes(word)));
+
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const words = (name) => sentence((name ?? "").replaceAll("_", " "));
 

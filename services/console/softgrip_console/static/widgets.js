@@ -1,13 +1,13 @@
 // The parts that pages share.
 
 import { fill, h, patch } from "./dom.js";
-import { sentence, words } from "./format.js";
+import { count, sentence, words } from "./format.js";
 
 const TONES = {
   good: ["picked", "ready", "succeeded", "in_use", "would_pick", "promoted", "may_be_promoted"],
   busy: ["picking", "gripping", "holding", "running", "canary"],
-  warn: ["missed", "unknown", "no_contact", "no_permit", "no_word", "uncalibrated", "not_promoted", "needs_override", "not_compared"],
-  bad: ["dropped", "ruptured", "stopped", "alarm", "failed", "damaged", "stop_not_confirmed"],
+  warn: ["missed", "unknown", "no_contact", "no_permit", "no_word", "backlog", "uncalibrated", "not_promoted", "needs_override", "not_compared"],
+  bad: ["dropped", "ruptured", "stopped", "alarm", "fault", "failed", "damaged", "stop_not_confirmed"],
 };
 
 export const tone = (state) => Object.keys(TONES).find((name) => TONES[name].includes(state)) ?? "";
@@ -32,6 +32,24 @@ export function table(rows, ...columns) {
   const cells = (row) => columns.map(([header, cell, kind = ""]) => h(`td.${kind}`, { "data-label": header || null }, cell(row)));
   const headers = columns.map(([header, , kind = ""]) => h(`th.${kind}`, { scope: "col" }, header));
   return h("div.scroll", h("table", h("thead", h("tr", headers)), h("tbody", rows.map((row) => h("tr", cells(row))))));
+}
+
+/** Keeps a long list to `size` items at a time. `of(items, draw)` draws the present page, and the buttons that turn it. */
+export function pager(size, redraw) {
+  let first = 0;
+  function turn(by, button) {
+    first += by;
+    redraw();
+    button.closest(".pager")?.previousSibling.scrollIntoView({ block: "start" });
+  }
+  function of(items, draw) {
+    first = Math.max(0, Math.min(first, size * (Math.ceil(items.length / size) - 1)));
+    const last = Math.min(items.length, first + size);
+    const button = (label, by, disabled) => h("button", { disabled, onclick: ({ target }) => turn(by, target) }, label);
+    const place = h("span", `${count(first + 1)} to ${count(last)} of ${count(items.length)}`);
+    return [draw(items.slice(first, last)), items.length > size && h("div.row.pager", button("Previous", -size, !first), place, button("Next", size, last === items.length))];
+  }
+  return { of, rewind: () => ((first = 0), redraw()) };
 }
 
 /** A message at the foot of the screen. It outlasts a change of page, and stays until it is closed. */
@@ -82,12 +100,12 @@ export function zoomable(src, alt) {
 /**
  * Shows `draw(await load())`, with a state for loading and one for failure. `again(data, tookMs)`
  * gives the wait until the next load, or nothing. Data that could not be renewed is marked as old,
- * and with `liveMs` so is data that is merely older than that.
+ * and with `liveMs` so is data that is merely older than that. A hidden tab loads nothing more until it is shown.
  */
 export function region(load, draw, again = () => null, liveMs = null) {
   const [warning, content] = [h("div", { hidden: true }), h("div.stack", loading())];
   const node = h("div.stack", content, warning);
-  let timer, ageing, shownAt, latest;
+  let timer, ageing, shownAt, shown, latest;
   function markOld(cause) {
     content.classList.add("stale");
     warn(message("bad", `Not live: this is as of ${shownAt.toLocaleTimeString()}. `, cause));
@@ -112,12 +130,13 @@ export function region(load, draw, again = () => null, liveMs = null) {
     } else {
       warning.hidden = true;
       content.classList.remove("stale");
-      patch(content, draw(data));
-      [shownAt, waitMs] = [new Date(), again(data, performance.now() - started)];
+      [shown, shownAt, waitMs] = [data, new Date(), again(data, performance.now() - started)];
+      node.redraw();
       if (liveMs) ageing = setTimeout(markOld, liveMs, "The console's server is not answering.");
     }
-    if (waitMs) timer = setTimeout(node.reload, waitMs);
+    if (waitMs) timer = setTimeout(() => (document.hidden ? document.addEventListener("visibilitychange", node.reload, { once: true }) : node.reload()), waitMs);
   };
+  node.redraw = () => shownAt && patch(content, draw(shown));
   node.reload();
   return node;
 }

@@ -3,7 +3,7 @@
 import { get, post } from "../api.js";
 import { h } from "../dom.js";
 import { moment } from "../format.js";
-import { action, confirmed, region } from "../widgets.js";
+import { action, confirmed, pager, region } from "../widgets.js";
 
 export function alerts() {
   async function acknowledge({ alert_id, kind }) {
@@ -14,7 +14,8 @@ export function alerts() {
   }
   const item = (alert) =>
     h("div.message.warn.heading", { role: "status", "data-key": alert.alert_id }, h("span", `${moment(alert.raised_at)}: ${alert.detail}`), action("Acknowledge", () => acknowledge(alert)));
-  const list = region(() => get("/alerts"), (data) => data.alerts.map(item), () => 5000);
+  const pages = pager(3, () => list.redraw());
+  const list = region(() => get("/alerts"), (data) => pages.of(data.alerts, (shown) => h("div.stack", shown.map(item))), () => 5000);
   list.classList.add("alerts");
   return list;
 }

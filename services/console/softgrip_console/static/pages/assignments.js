@@ -2,39 +2,64 @@
 
 import { get, post, session } from "../api.js";
 import { h } from "../dom.js";
-import { count, moment, percent, sentence } from "../format.js";
+import { byName, count, listed, matches, moment, percent, sentence } from "../format.js";
 import { fields, form, more, names, select, text } from "../forms.js";
-import { action, badge, card, confirmed, message, region, table } from "../widgets.js";
+import { action, badge, card, confirmed, message, pager, region, table } from "../widgets.js";
 import { modelLink } from "./job.js";
+
+const PAGE = 12;
 
 export const fruitOf = ({ crop, cultivar }) => (crop ? sentence(crop) + (cultivar && ` ‘${sentence(cultivar)}’`) : "No crop assigned");
 
 /** `changed` is called when a model's users may have changed. */
 export function assignments(changed) {
   const reload = () => Promise.all([list.reload(), changed()]);
+  const pages = pager(PAGE, () => list.redraw());
+  const search = text("Find a robot, group or cultivar", "search", { type: "search", oninput: pages.rewind });
+  function listing(robots) {
+    if (!robots.length) return h("p.soft", "No robot has joined yet. One can be assigned before it does.");
+    const many = robots.length > PAGE;
+    const found = robots.filter((robot) => matches(search.control.value, robot.robot_id, robot.group, robot.cultivar)).sort((a, b) => byName(a.robot_id, b.robot_id));
+    return [
+      many && search,
+      pages.of(many ? alike(found) : robots.map((robot) => [robot]), (rows) => (rows.length ? plannedBy(rows) : h("p.soft", "No robot matches."))),
+      robots.some((robot) => robot.uncalibrated) &&
+        h("small", "Uncalibrated limits allow for fruit a quarter softer than the model's. Assign the cultivar, test 20 of its fruit, and retrain under Learning."),
+    ];
+  }
   const list = region(() => get("/assignments"), ({ robots, canaries }) => [listing(robots), canaries.map((each) => canary(each, reload))], () => 5000);
   return card("Which model plans which fruit", list, session.may("FleetService/Assign") && h("details", h("summary", "Assign robots"), assignForm(reload)));
 }
 
-function listing(robots) {
-  if (!robots.length) return h("p.soft", "No robot has joined yet. One can be assigned before it does.");
-  return [
-    table(
-      robots,
-      ["Robot", (robot) => [h("strong", robot.robot_id), robot.group && h("small", `Group ${robot.group}`)], "unbroken"],
-      ["Picks", fruitOf],
-      ["Hardness model", ({ model, uncalibrated, canary }) => [model ? modelLink(model, model.split("/")[1]) : "None: the crop's ceiling", " ", uncalibrated && badge("uncalibrated"), canary && badge("canary")]],
-    ),
-    robots.some((robot) => robot.uncalibrated) &&
-      h("small", "Uncalibrated limits allow for fruit a quarter softer than the model's. Assign the cultivar, test 20 of its fruit, and retrain under Learning."),
-  ];
+/** The robots that differ only in name, together. */
+function alike(robots) {
+  const rows = new Map();
+  for (const robot of robots) {
+    const key = JSON.stringify({ ...robot, robot_id: null });
+    rows.set(key, rows.get(key) ?? []).get(key).push(robot);
+  }
+  return [...rows.values()].sort(([a], [b]) => byName(a.group, b.group));
+}
+
+function plannedBy(rows) {
+  function who(robots) {
+    const [{ robot_id, group }] = robots;
+    if (robots.length === 1) return [h("strong", robot_id), group && h("small", `Group ${group}`)];
+    return [h("strong", `${count(robots.length)} robots`, group && ` of group ${group}`), h("small", listed(robots.map((robot) => robot.robot_id), 4))];
+  }
+  return table(
+    rows,
+    ["Robot", who, rows.some((robots) => robots.length > 1) ? "wide" : "unbroken"],
+    ["Picks", ([robot]) => fruitOf(robot)],
+    ["Hardness model", ([{ model, uncalibrated, canary }]) => [model ? modelLink(model, model.split("/")[1]) : "None: the crop's ceiling", " ", uncalibrated && badge("uncalibrated"), canary && badge("canary")]],
+  );
 }
 
 function assignForm(changed) {
   async function submit({ robots, ...values }) {
     const done = await post("/assignments", { ...values, robots: names(robots) });
     await changed();
-    return message("good", `${done.robots.map((robot) => robot.robot_id).join(", ")}: ${fruitOf(done.robots[0])}.`);
+    return message("good", `${listed(done.robots.map((robot) => robot.robot_id))}: ${fruitOf(done.robots[0])}.`);
   }
   const crops = { ...Object.fromEntries(session.crops.map((crop) => [crop, crop])), "": "None: unassign" };
   return form("Assign", submit, [
@@ -50,7 +75,7 @@ function assignForm(changed) {
 
 function canary({ model, robots, started_at, measures }, changed) {
   async function end() {
-    if (!(await confirmed("End the trial?", "End it", h("p", `${robots.join(", ")} will plan as the other robots do.`)))) return;
+    if (!(await confirmed("End the trial?", "End it", h("p", `${listed(robots)} will plan as the other robots do.`)))) return;
     await post("/canaries/end", { model });
     await changed();
   }
@@ -59,7 +84,7 @@ function canary({ model, robots, started_at, measures }, changed) {
     "section.card",
     { "data-key": model },
     h("div.heading", h("h3", modelLink(model)), badge("canary")),
-    h("small", `On ${robots.join(", ")} since ${moment(started_at)}. It rolls back by itself if it does worse. To give it to every robot, promote it from its job.`),
+    h("small", `On ${listed(robots)} since ${moment(started_at)}. It rolls back by itself if it does worse. To give it to every robot, promote it from its job.`),
     !measures.some((each) => each.rest_total) && message("warn", "No other robot has picked this cultivar since, so there is nothing to compare it with."),
     table(
       measures,

@@ -1,7 +1,7 @@
 import { get, post, reworded, session } from "../api.js";
 import { chart, dots, line } from "../chart.js";
 import { h } from "../dom.js";
-import { dated, moment, percent, precise, sentence, words } from "../format.js";
+import { dated, listed, moment, percent, precise, sentence, words } from "../format.js";
 import { names, text } from "../forms.js";
 import { action, badge, card, confirmed, failure, figures, heading, message, notify, region, table } from "../widgets.js";
 
@@ -42,7 +42,7 @@ export const described = ({ stored_at, data, score }) => [stored_at ? dated(stor
 
 /** "In use" means that plans use it. */
 export const usage = ({ active, used_by }) => badge(used_by.length ? (active ? "in_use" : "canary") : active ? "no_robot_uses_it" : "not_in_use");
-export const users = ({ used_by }) => used_by.length > 0 && `Used by ${used_by.length > 8 ? `${used_by.slice(0, 8).join(", ")} and ${used_by.length - 8} more` : used_by.join(", ")}`;
+export const users = ({ used_by }) => used_by.length > 0 && `Used by ${listed(used_by)}`;
 
 export const isOpen = (job) => ["queued", "running"].includes(job.state);
 export const jobTitle = (job) => (job.kind === "review" ? `${job.compare_only ? "Compare" : "Promote"} ${job.candidate}` : `${KINDS[job.kind]}: ${job.name}`);

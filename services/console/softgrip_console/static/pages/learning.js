@@ -1,9 +1,9 @@
 import { download, get, post, query, session, upload } from "../api.js";
 import { chart, dots, line } from "../chart.js";
 import { h } from "../dom.js";
-import { count, fixed, newtons, percent, sentence } from "../format.js";
+import { count, fixed, listed, newtons, percent, sentence } from "../format.js";
 import { fields, file, form, more, text, tick, unit } from "../forms.js";
-import { action, card, empty, figures, heading, message, region, table } from "../widgets.js";
+import { action, card, empty, figures, heading, message, pager, region, table } from "../widgets.js";
 
 const MIN_ROWS = 10; // as the hardness trainer needs
 
@@ -12,7 +12,8 @@ export function learningPage(subset) {
     const [scores, { points }] = await Promise.all([get("/learning"), get(`/learning/points${query(subset)}`)]);
     return { ...scores, points };
   }
-  const scores = region(load, (data) => draw(data, subset));
+  const pages = pager(20, () => scores.redraw());
+  const scores = region(load, (data) => draw(data, subset, pages));
   return [
     heading("Learning", action("Export CSV", () => download("/picks.csv", "softgrip-picks.csv"))),
     scores,
@@ -38,7 +39,7 @@ function importForm(changed) {
   return node;
 }
 
-function draw({ overall, cultivars, robots, points }, subset) {
+function draw({ overall, cultivars, robots, points }, subset, pages) {
   if (!overall.fruit) {
     return empty("No results yet", "Keep some picked fruit with their pick ids, burst them in a tester or inspect them for damage, and import the table. An export has a column for each.");
   }
@@ -54,10 +55,13 @@ function draw({ overall, cultivars, robots, points }, subset) {
     ),
     scatter(points, subset.robot_id ?? (subset.crop != null && `${named({ cultivar: subset.cultivar ?? "" })} (${subset.crop})`)),
     card("By cultivar", scoreTable(cultivars, ["Cultivar", (row) => [link({ crop: row.crop, cultivar: row.cultivar }, named(row)), h("small", row.crop)]])),
-    card("By robot", scoreTable(robots, ["Robot", (row) => link({ robot_id: row.robot_id }, row.robot_id), "unbroken"])),
+    card("By robot", pages.of(worstFirst(robots), (shown) => scoreTable(shown, ["Robot", (row) => link({ robot_id: row.robot_id }, row.robot_id), "unbroken"]))),
     card("Retrain on these results", table(cultivars, ["Cultivar", named], ["Learns from", learnsFrom], ["", retraining, "number.wide"])),
   ];
 }
+
+const harmed = (row) => row.limit_failed.count + row.damaged.count;
+const worstFirst = (rows) => rows.toSorted((a, b) => harmed(b) - harmed(a));
 
 function rate({ count: failed, total, at_most }) {
   if (!total) return ["–", null];
@@ -83,7 +87,7 @@ function scoreTable(rows, first) {
 const learnsFrom = ({ cultivar, trainable, model_name, assigned_robots }) => [
   `${count(trainable)} tested fruit`,
   h("small", trainable < MIN_ROWS ? `Needs ${MIN_ROWS - trainable} more` : `As hardness/${model_name}`),
-  h("small", cultivar ? (assigned_robots.length ? `For ${assigned_robots.join(", ")}` : "No robot is assigned this cultivar") : "For robots with no cultivar"),
+  h("small", cultivar ? (assigned_robots.length ? `For ${listed(assigned_robots)}` : "No robot is assigned this cultivar") : "For robots with no cultivar"),
 ];
 
 function retraining({ crop, cultivar, trainable, model_name }) {

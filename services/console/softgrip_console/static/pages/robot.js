@@ -1,0 +1,109 @@
+// One robot's card, and the resetting and removing of robots.
+
+import { post, query, remove, session } from "../api.js";
+import { h } from "../dom.js";
+import { ago, count, listed, moment, percent, perHour, sentence, words } from "../format.js";
+import { forgetStop, isUnconfirmed, stopRobot } from "../stops.js";
+import { action, badge, confirmed, figures, message, notify, tone } from "../widgets.js";
+import { fruitOf } from "./assignments.js";
+
+const BACKLOG = 20; // fewer records than this are merely on their way
+const RESETS_AT_ONCE = 3; // a browser has six connections, and a stop must find one free
+
+export const hasBacklog = ({ status }) => status?.spooled > BACKLOG;
+
+export function stateOf({ robot_id, status, stop_pending }) {
+  if (status?.state !== "stopped" && (stop_pending || isUnconfirmed(robot_id))) return "stop_not_confirmed";
+  return status?.state === "alarm" && status.fault ? "fault" : (status?.state ?? "no_contact");
+}
+
+export function robotCard(robot, now) {
+  const { robot_id: id, status, last_contact_at, stop_pending, permit_ends_at, assignment, rates } = robot;
+  const state = stateOf(robot);
+  const gripper = status && ` · ${status.gripper.name}${status.gripper.simulated ? ", simulated" : ""}`;
+  const onBoard = permit_ends_at && ` · on board${status ? `, backlog ${count(status.spooled)}` : ""}`;
+  return h(
+    `section.card.${tone(state)}`,
+    { "data-key": id, "aria-label": id },
+    h("div.heading", h("h2", h("a", { href: `#/picks${query({ robot_id: id })}` }, id)), badge(state)),
+    h(
+      "div.row",
+      { "data-key": "buttons" },
+      // Above all that comes and goes, so that Stop stays under the finger and a second tap never lands on Reset.
+      h("button.stop", { onclick: () => stopRobot(id), "aria-label": `Stop ${id}` }, "Stop"),
+      session.may("PickerService/Reset") && h("button", { onclick: () => reset([robot]), disabled: state !== "stopped", "aria-label": `Reset ${id}` }, "Reset"),
+    ),
+    h("small", last_contact_at ? `Heard ${ago(last_contact_at, now)}` : "Never heard from", gripper, onBoard),
+    h("div.row", assignment && [h("small", fruitOf(assignment), assignment.group && ` · group ${assignment.group}`), assignment.uncalibrated && badge("uncalibrated"), assignment.canary && badge("canary")]),
+    h(
+      "div.stack",
+      status?.alarm && message("bad", sentence(status.alarm)),
+      status?.active_pick_id && ["stopped", "alarm"].includes(status.state) && held(status.active_pick_id),
+      stop_pending && message("bad", "It has not confirmed the stop, which is being repeated."),
+      !status && permit_ends_at && permit(permit_ends_at, now),
+      hasBacklog(robot) && message("warn", `${count(status.spooled)} records wait for the database.`),
+      figures("facts", ["Picks/h", rates ? perHour(rates.picked_per_hour) : "–"], ["Dropped", percent(rates?.dropped_share)], ["Refused", percent(rates?.refused_share)]),
+      h("small", rates?.causes.map((cause) => `${words(cause.reason)} ${percent(cause.share)}`).join(" · ")),
+    ),
+    !status && session.may("FleetService/RemoveRobot") && h("div.row.last", h("button.minor", { onclick: () => retire(robot, now), "aria-label": `Remove ${id}` }, "Remove…")),
+  );
+}
+
+/** A robot with an alarm or a fruit needs a look of its own, so it is left out. */
+export function resetTogether(robots) {
+  const stopped = robots.filter((robot) => stateOf(robot) === "stopped");
+  const clear = stopped.filter(({ status }) => !status.alarm && !status.active_pick_id);
+  const others = stopped.length - clear.length;
+  const note = others > 0 && h("p.soft", `${count(others)} more with an alarm or a fruit in the fingers must be reset one by one.`);
+  return clear.length > 1 && session.may("PickerService/Reset") && action(`Reset ${count(clear.length)} robots…`, () => reset(clear, note));
+}
+
+/** Clears only the stops that were on the page, and gives up at a new stop. */
+async function reset(robots, note) {
+  const ids = robots.map((robot) => robot.robot_id);
+  const [title, warning] =
+    ids.length > 1
+      ? [`Reset ${count(ids.length)} robots?`, `The fingers of ${listed(ids)} may move again at once. Check that all are clear.`]
+      : [`Reset ${ids[0]}?`, "Its fingers may move again at once. Check that they are clear."];
+  if (!(await confirmed(title, "Reset", h("p", warning), note))) return;
+  const [queue, failed] = [[...robots], new Map()];
+  const giveUp = () => queue.splice(0).forEach(({ robot_id }) => failed.set(robot_id, "a stop was sent meanwhile"));
+  async function work() {
+    while (queue.length) {
+      const { robot_id: id, status } = queue.shift();
+      await post(`/robots/${id}/reset`, { stop_id: status.stop_id }).catch((error) => failed.set(id, error.message));
+    }
+  }
+  addEventListener("stopping", giveUp);
+  await Promise.all(Array.from({ length: RESETS_AT_ONCE }, work));
+  removeEventListener("stopping", giveUp);
+  const [cause] = failed.values();
+  notify("bad", cause && `${listed([...failed.keys()])} ${failed.size > 1 ? "were" : "was"} not reset: ${cause}`);
+  dispatchEvent(new Event("robotschanged"));
+}
+
+async function retire({ robot_id: id, permit_ends_at }, now) {
+  const effects = [
+    h("p", "For a robot that will not come back. Its credentials are revoked, and it loses its assignment. Its picks stay, but any that it has not sent can no longer arrive."),
+    h("p", "Removing it does not stop it, and no stop is repeated to it any more."),
+    new Date(permit_ends_at) > new Date(now) && permit(permit_ends_at, now),
+  ];
+  if (!(await confirmed(`Remove ${id}?`, "Remove", effects))) return;
+  await remove(`/robots/${id}`).then(
+    () => (forgetStop(id), notify("good", `${id} was removed.`)),
+    (error) => notify("bad", `${id} was not removed: ${error.message}`),
+  );
+  dispatchEvent(new Event("robotschanged"));
+}
+
+const held = (pick_id) =>
+  message(
+    "warn",
+    ["It may still hold ", h("a", { href: `#/pick/${pick_id}` }, "a fruit"), ", and Reset does not open the fingers. "],
+    ["Its program must release it, or run ", h("code", "softgrip release"), " at the robot."],
+  );
+
+const permit = (ends_at, now) =>
+  new Date(ends_at) > new Date(now)
+    ? message("warn", `It may go on picking until its permit ends, at ${moment(ends_at)}.`)
+    : message("warn", `Its permit ended at ${moment(ends_at)}, so it begins no grip.`);
