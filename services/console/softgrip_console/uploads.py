@@ -19,6 +19,7 @@ from softgrip_console.backends import Backends
 MULTIPART = Form(media_type="multipart/form-data")
 MAX_TABLE_BYTES = 32 * 2**20  # for those read here, where each cell takes far more memory than disk
 _SEND_S = 300.0
+_SLOWEST_BYTES_S = 150e3  # under the slowest link that the store accepts
 
 
 class Scratch:
@@ -61,5 +62,5 @@ async def send_dataset(backends: Backends, source: Path) -> str:
     else:
         await asyncio.to_thread(datasets.pack, source, archive)
     with archive.open("rb") as file, calling("the tuner service"):
-        chunks = datasets.chunks(file)
-        return (await backends.tuner.UploadDataset(chunks, timeout=_SEND_S, metadata=on_behalf())).dataset_id
+        chunks, send_s = datasets.chunks(file), _SEND_S + archive.stat().st_size / _SLOWEST_BYTES_S
+        return (await backends.tuner.UploadDataset(chunks, timeout=send_s, metadata=on_behalf())).dataset_id
