@@ -74,6 +74,7 @@ async function reset(robots, note) {
       await post(`/robots/${id}/reset`, { stop_id: status.stop_id }).catch((error) => failed.set(id, error.message));
     }
   }
+  if (ids.length > 1) notify("busy", `Resetting ${count(ids.length)} robots… Keep this tab open.`);
   addEventListener("stopping", giveUp);
   await Promise.all(Array.from({ length: RESETS_AT_ONCE }, work));
   removeEventListener("stopping", giveUp);

@@ -58,8 +58,8 @@ export function robotList(view, redraw) {
     return [
       counts(found, view.show, (show) => choose({ show })),
       finder,
-      pages.of(arranged(robots, chosen), (shown) => (shown.length ? cards(shown) : empty("No robot matches", "Change the search or the group, or choose “All robots”."))),
       h("div.row", view.show === "stopped" && resetTogether(chosen)),
+      pages.of(arranged(robots, chosen), (shown) => (shown.length ? cards(shown) : empty("No robot matches", "Change the search or the group, or choose “All robots”."))),
     ];
   };
 }
