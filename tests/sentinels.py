@@ -37,6 +37,7 @@ class Sentinels:
             server.options += ["--masterauth", "redis-secret", "--repl-diskless-sync-delay", 0]
             server.options += ["--dbfilename", f"{server.port}.rdb"]
         self.replica.options += ["--replicaof", "127.0.0.1", self.primary.port]
+        self.port = self.primary.port
         hosts = ",".join(f"127.0.0.1:{port}" for port in self.ports)
         login = "sentinel_username=lookup&sentinel_password=lookup-secret"
         self.url = f"rediss+sentinel://default:redis-secret@{hosts}/commands?{login}"

@@ -2,7 +2,6 @@
 
 import contextlib
 import signal
-import time
 
 import pytest
 
@@ -13,11 +12,13 @@ from softgrip.link.redis_streams import RedisLink
 from softgrip.outcomes import state_name
 from softgrip.settings import Settings
 from tests.gateway.mocks import MockRG2FT, TcpWire
-from tests.placements.field import Cluster
+from tests.placements.field import Cluster, Robot
 from tests.sentinels import Sentinels
 from tests.support import Daemon, free_port, succeeds, wait_for
 
 pytestmark = pytest.mark.slow
+
+COMMANDS, REPLIES = "softgrip:v1:thin:commands", "softgrip:v1:thin:replies"
 
 
 @pytest.fixture
@@ -84,13 +85,14 @@ def test_a_held_fruit_and_its_record_outlast_a_failover(cluster, robot, device, 
         held = lease.grip(robot.plan(cluster.frame)[0])
         assert state_name(held.result.state) == "holding"
         # The replica has each command so far, which nobody must run again, but not the robot's user.
-        wait_for(lambda: any(held.pick_id.encode() in each[b"pb"] for each in sent(replica)))
+        wait_for(lambda: any(held.pick_id.encode() in each[b"pb"] for _, each in replica.xrange(COMMANDS)))
         assert replica.acl_users() == ["default"]
         before, width_mm = robot.status(), device.rig.reading().width_mm
 
         fail(redis)
         wait_for(lambda: replica.role()[0] == b"master")
-        wait_for(lambda: succeeds(robot.status) and replied(replica, since_s=time.time() - 0.2))
+        newest = replica.xrevrange(REPLIES, count=1)
+        wait_for(lambda: succeeds(robot.status) and replica.xrevrange(REPLIES, count=1) != newest)
 
         after = robot.status()
         assert (after.active_pick_id, after.epoch) == (held.pick_id, before.epoch)
@@ -115,12 +117,20 @@ def test_a_held_fruit_and_its_record_outlast_a_failover(cluster, robot, device, 
         assert ("Traceback" in text, "-secret" in text) == (False, False), text
 
 
-def sent(server):
-    return [fields for _, fields in server.xrange("softgrip:v1:thin:commands")]
-
-
-def replied(server, since_s):
-    return server.xrange("softgrip:v1:thin:replies", min=round(1000 * since_s))
+@pytest.mark.parametrize("fail", [crash, switch])
+def test_a_stop_reaches_an_on_board_robot_through_another_picker_after_a_failover(cluster, fail):
+    redis = cluster.redis
+    with (
+        Robot(cluster, "on board", "own") as robot,
+        cluster.as_operator("own") as operator,
+        redis.connect(redis.replica.port, "redis-secret") as replica,
+    ):
+        robot.wait_until_ready()
+        fail(redis)
+        wait_for(lambda: all("has failed over" in each.log.read_text() for each in cluster.daemons.values()))
+        assert replica.role()[0] == b"master"
+        wait_for(lambda: succeeds(operator.status))  # which, unlike a stop, has no way round by the database
+        assert (operator.stop().stopped, robot.client.status().stopped) == (True, True)
 
 
 async def test_each_mistake_in_a_sentinel_url_is_named_without_a_password(tmp_path):
