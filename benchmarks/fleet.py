@@ -1,4 +1,4 @@
-"""Fifty simulated robots pick every 5 s against real processes, with TLS, while parts fail.
+"""Fifty simulated robots (--quick: twelve) pick every 5 s on real processes with TLS, while parts fail.
 
 All but three robots bring their own boxes, because two cores cannot also run the detector on ten
 frames a second. `--without each` removes the protections one by one, on six robots, and exits 1
@@ -81,7 +81,8 @@ def through_every_fault(fleet, postgres, options):
     outages = (
         [("redis", "picker")] if options.quick else [(part,) for part in ("redis", *SERVICES, "database")]
     )
-    with farming(fleet, postgres, options.robots, options.without) as farm:
+    robots = options.robots or (12 if options.quick else 50)
+    with farming(fleet, postgres, robots, options.without) as farm:
         costs = costs_in_calm(farm, options.quick)
         farm.own_faults()
         for parts in outages:
@@ -89,7 +90,7 @@ def through_every_fault(fleet, postgres, options):
         if not options.quick:
             farm.roll()
         return {
-            "robots": options.robots,
+            "robots": robots,
             "database": "postgresql",
             "without": options.without,
             "faults": len(OWN_FAULTS) + sum(map(len, outages)),
@@ -138,7 +139,6 @@ if __name__ == "__main__":
         safety=(*SAFETY, "did_not_rise"),
         robots={
             "type": int,
-            "default": 50,
             "choices": range(len(OWN_FAULTS) + DETECTING, 201),
             "metavar": "N",
         },
