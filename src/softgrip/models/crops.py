@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import time
 from pathlib import Path
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 
 KIND = "crop"
 _FILE = "crop.toml"
+_parse_once = functools.lru_cache(maxsize=64)(parse_crop)  # each crop in use is read every second
 
 
 class CropStore:
@@ -96,9 +98,9 @@ class CropStore:
 
 def _version_of(name: str, path: Path) -> Model:
     text = read_utf8(path)
-    parse_crop(name, text, path)
+    _parse_once(name, text, path)
     return build_model(KIND, name, {_FILE: text.encode()}, seen=(), config={}, metrics={}, card=text)
 
 
 def _parse(version: Model) -> Crop:
-    return parse_crop(version.name, version.files[_FILE].decode(), version.ref)
+    return _parse_once(version.name, version.files[_FILE].decode(), version.ref)
