@@ -4,8 +4,9 @@ A thin robot's command goes through a real picker and Redis, with TLS and Postgr
 robot's through its own picker. Each part is `softgrip` in a process of its own, and notes the
 monotonic clock, which all processes share. Bare calls take turns with the real ones.
 
-The driver is the simulator, so the gripper's own wire is left out. Its time runs faster, to fit in more
-picks. A stop is timed while the fingers close on a fruit, and a release while they hold one.
+The driver is the simulator, whose own work is taken off, so a gripper's wire comes on top. Its time
+runs faster, to fit in more picks. A stop is timed while the fingers close on a fruit, and a release
+while they hold one.
 """
 
 import collections
@@ -29,6 +30,7 @@ from softgrip.rpc.channel import open_channel
 from softgrip.settings import Settings, reveal
 from softgrip.v1.command_pb2 import PICK_STATE_GRIPPING, PICK_STATE_HOLDING
 from softgrip_app import cli, wiring
+from softgrip_gateway.gateway import Gateway
 from softgrip_sim.rig import Rig
 from tests.servers import Fleet, Postgres
 from tests.support import Daemon, RedisServer, accepts, free_port, succeeds, wait_for
@@ -62,6 +64,7 @@ class Marks(ctypes.Structure):
 
 def softgrip(marks, log, environment, *arguments):
     """The real command, with a simulator that notes the awaited write."""
+    simulated_s = 0.0  # spent in the simulator since the last command came
 
     class Stopwatch(Rig):
         def __init__(self, profile):
@@ -70,7 +73,12 @@ def softgrip(marks, log, environment, *arguments):
 
         def observe(self, order, state):
             self.gripping, marks.closing = state == PICK_STATE_GRIPPING, False
-            super().observe(order, state)
+            with simulating():
+                super().observe(order, state)
+
+        async def read(self):
+            with simulating():
+                return await super().read()
 
         async def move(self, move):
             if self.gripping:
@@ -85,16 +93,28 @@ def softgrip(marks, log, environment, *arguments):
                 note(b"stop")
             await super().halt()
 
+    @contextlib.contextmanager
+    def simulating():
+        nonlocal simulated_s
+        began_s = time.monotonic()
+        yield
+        simulated_s += time.monotonic() - began_s
+
+    def handle(gateway, command, handle=Gateway.handle, **options):
+        nonlocal simulated_s
+        simulated_s = 0.0
+        return handle(gateway, command, **options)
+
     def note(command):
         if marks.awaited == command and not marks.written_s:
-            marks.written_s = time.monotonic()
+            marks.written_s = time.monotonic() - simulated_s
 
     def send(link, robot_id, command, timeout_s, send=RedisLink.send):
         if not marks.sent_s and command.WhichOneof("action") == marks.awaited.decode():
             marks.sent_s = time.monotonic()
         return send(link, robot_id, command, timeout_s)
 
-    wiring.Rig, RedisLink.send = Stopwatch, send
+    wiring.Rig, RedisLink.send, Gateway.handle = Stopwatch, send, handle
     os.environ.update(environment)
     os.dup2(os.open(log, os.O_CREAT | os.O_WRONLY), 2)
     cli.main([str(each) for each in arguments])
@@ -228,7 +248,7 @@ def measure(options):
     with contextlib.ExitStack() as stack:
         robots = start_robots(stack, options.home, marks)
         leases = {robot: stack.enter_context(robot.client.lease(60)) for robot in robots.values()}
-        for number in range(1 + (options.rounds or (4 if options.quick else 60))):
+        for number in range(1 + (options.rounds or (3 if options.quick else 60))):
             for robot, lease in leases.items():
                 robot.round(lease)
                 if not number:  # it opened the connections
