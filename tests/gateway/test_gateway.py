@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from softgrip.v1 import command_pb2 as pb
@@ -97,3 +99,23 @@ def test_a_gripper_that_does_not_answer_is_a_fault_until_it_does(bench):
         bench.wait(1)
         faults.append((bench.gateway.status().fault, bench.gateway.status().alarm))
     assert faults == [("no answer", "no answer"), ("", "")]
+
+
+@pytest.mark.parametrize("halt_s", [None, 0.05])
+def test_a_stop_halts_first_and_is_on_disk_before_its_answer(bench, monkeypatch, halt_s):
+    seen = []
+
+    async def halt():
+        seen.append("halt")
+        if halt_s:
+            await asyncio.sleep(halt_s)
+            assert "written" in seen
+
+    async def stop():
+        await bench.gateway.handle(pb.Command(stop=SIGNAL))
+        seen.append("answer")
+
+    monkeypatch.setattr(bench.rig, "halt", halt)
+    monkeypatch.setattr(bench.journal, "save_latch", lambda *_: seen.append("written"))
+    bench.loop.run_until_complete(stop())
+    assert seen == ["halt", "written", "answer"]
