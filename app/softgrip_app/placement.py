@@ -2,18 +2,19 @@
 
 from softgrip.link import FleetLink, Link
 from softgrip.link.memory import MemoryLink
-from softgrip.link.redis_streams import RedisLink
+from softgrip.link.redis_fleet import RedisFleetLink
 from softgrip.models.crops import CropStore
 from softgrip.models.frame_store import FrameStore
 from softgrip.models.mirror import Mirror, MirroredCrops
 from softgrip.rpc.server import Service
 from softgrip.settings import Settings
-from softgrip_app.robot import open_journal, start_gateway, start_uploader
+from softgrip_app.robot import open_journal, start_gateway
 from softgrip_app.wiring import MODEL_SERVICES, Assembly, drive_gripper
 from softgrip_gateway.attachment import stay_attached
 from softgrip_gateway.gateway import Gateway
 from softgrip_gateway.permit import Permit
 from softgrip_gateway.plans import JournalPlans
+from softgrip_gateway.uploader import Uploader
 from softgrip_picker.commands import Commands
 from softgrip_picker.placement import OneRobot, Plans, Robots
 from softgrip_picker.planner import Planner
@@ -74,7 +75,7 @@ def in_cluster(
         parts.start(loop)
     if days := parts.settings.record_days:
         parts.start(keep_only_recent(engine, days))
-    if credentials and isinstance(shared, RedisLink):
+    if credentials and isinstance(shared, RedisFleetLink):
         parts.start(credentials.admit_robots(shared))
     versions, identify = VersionsInUse(parts.store, crops), credentials.identify if credentials else None
     return [
@@ -102,11 +103,12 @@ async def on_board(
     gateway = await start_gateway(
         parts, link, robot_id, gripper, journal, relaxation=parts.channel(here), permit=permit
     )
-    parts.start(stay_attached(gateway, permit, parts.channel(fleet, to_fleet)))
-    parts.start(start_uploader(parts, robot_id, journal, fleet, to_fleet).send_frames(frames))
-    mirror = Mirror(
-        parts.store, parts.channel(fleet, to_fleet), lambda: bool(gateway.status().active_pick_id)
-    )
+    bulk = parts.channel(fleet, to_fleet)  # stops have a connection of their own
+    mirror = Mirror(parts.store, bulk, lambda: bool(gateway.status().active_pick_id))
+    uploader = Uploader(robot_id, journal, lambda address: bulk, fleet)
+    parts.start(stay_attached(gateway, permit, parts.channel(fleet, to_fleet), mirror.notice))
+    parts.start(uploader.run())
+    parts.start(uploader.send_frames(frames))
     parts.start(mirror.follow())
     crops = MirroredCrops(parts.store, parts.settings.home)
     own = picker(parts, link, JournalPlans(journal), OneRobot(link, robot_id), frames, here, crops=crops)

@@ -12,7 +12,6 @@ from softgrip.grippers import Gripper
 from softgrip.link import Link
 from softgrip.link.relay import relay
 from softgrip.names import require_name
-from softgrip.settings import Settings
 from softgrip.v1.command_pb2 import Command, Reply
 from softgrip_app.wiring import Assembly
 from softgrip_gateway.alarms import raise_alarms
@@ -64,10 +63,7 @@ async def start_gateway(
     return gateway
 
 
-def start_uploader(
-    parts: Assembly, robot_id: str, journal: Journal, address: str, settings: Settings | None = None
-) -> Uploader:
-    connect = functools.cache(lambda address: parts.channel(address, settings))
-    uploader = Uploader(robot_id, journal, connect, address)
+def start_uploader(parts: Assembly, robot_id: str, journal: Journal, address: str) -> Uploader:
+    uploader = Uploader(robot_id, journal, functools.cache(parts.channel), address)
     parts.start(uploader.run())
     return uploader

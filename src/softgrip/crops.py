@@ -1,5 +1,6 @@
 """A crop is a data file, in which each figure says whether it is measured, published or assumed."""
 
+import functools
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -123,7 +124,8 @@ class Crop(BaseModel):
         )
 
 
-def parse_crop(name: str, text: str, origin: object) -> Crop:
+@functools.lru_cache(64)
+def parse_crop(name: str, text: str, origin: Path | str) -> Crop:
     """`origin` is what an error calls the text."""
     try:
         fields: dict[str, Any] = {**tomllib.loads(text), "name": name}

@@ -13,6 +13,7 @@ from softgrip.grippers import load_profile
 from softgrip.link.memory import MemoryLink
 from softgrip.settings import load_settings
 from softgrip.v1.command_pb2 import Command, GatewayStatus, Reply, Signal, Stamp
+from softgrip.v1.fleet_pb2 import AttachRequest
 from softgrip_app.robot import open_journal, start_gateway
 from softgrip_app.wiring import assembling
 from softgrip_records.attached import AttachedLink
@@ -141,13 +142,11 @@ async def test_a_crowd_on_another_replica_is_listed_and_stopped_over_a_few_conne
     fleet = replica(engine, await parts.link(redis.url))
 
     async def robot(name):
-        async with far.attach(name) as attachment:
-            attachment.heard(GatewayStatus(spooled=int(name[1:]), permit_s=60))
-            async for command in attachment.commands:
+        with far.attach(name) as attachment:
+            attachment.heard(AttachRequest(status=GatewayStatus(spooled=int(name[1:]), permit_s=60)))
+            while command := await attachment.commands.get():
                 asked.append(command.WhichOneof("action"))
-                status = GatewayStatus(stopped=True, permit_s=60)
-                attachment.heard(status)
-                await far.reply(name, Reply(command_id=command.command_id, status=status))
+                attachment.heard(AttachRequest(reply=Reply(command_id=command.command_id)))
 
     await asyncio.gather(*map(fleet.heard, [*names, "away"]))
     for work in (*map(robot, names), far.bridge()):
@@ -161,3 +160,20 @@ async def test_a_crowd_on_another_replica_is_listed_and_stopped_over_a_few_conne
     assert asked == ["stop"] * 150
     with Redis.from_url(redis.url) as client:
         assert len(client.client_list()) < 10
+
+
+@pytest.mark.parametrize("bridged", [False, True])
+async def test_a_slow_robot_is_sent_a_stop_once_and_its_late_confirmation_counts(
+    redis, engine, parts, bridged
+):
+    links = [AttachedLink(await parts.link(redis.url)) for _ in range(2)]
+    fleets = [Fleet(engine, link) for link in links]
+    await fleets[0].heard("slow")
+    for work in (*(link.bridge() for link in links), *(fleet.follow() for fleet in fleets)):
+        parts.start(work)
+    with links[bridged].attach("slow") as attachment:
+        stopping = asyncio.create_task(fleets[0].stop_all(30))
+        command = await attachment.commands.get()
+        await asyncio.sleep(2.5)
+        attachment.heard(AttachRequest(reply=Reply(command_id=command.command_id)))
+        assert (await stopping, attachment.commands.qsize()) == ((["slow"], []), 0)

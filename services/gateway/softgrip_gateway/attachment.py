@@ -1,8 +1,9 @@
 """An on-board robot's line to its fleet: stops come down it, and its permit is renewed over it."""
 
 import asyncio
+import contextlib
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import grpc
@@ -19,41 +20,63 @@ from softgrip_gateway.permit import Permit
 
 log = logging.getLogger(__name__)
 
-_ASK_S, _SILENCE_S, _RETRY_S = 2.0, 8.0, 0.2
+_REPORT_S, _ASK_S, _SILENCE_S, _RETRY_S = 2.0, 4.0, 9.0, 0.2
 _FLEET_MAY = ("stop", "reset_stop_id", "status", "find")  # it never moves the fingers
 _ON_BOARD = "this robot picks on board; its program must call the picker on its own machine"
 
 
-async def stay_attached(gateway: Gateway, permit: Permit, fleet: grpc.aio.Channel) -> None:
-    """Runs until cancelled."""
+async def stay_attached(
+    gateway: Gateway, permit: Permit, fleet: grpc.aio.Channel, in_use: Callable[[str], None]
+) -> None:
+    """Runs until cancelled. `in_use` is told the digest of the fleet's models, with each permit."""
     outage = WarnOnce(log, "picking on the permit, out of contact: %s", SoftgripError)
+    stub = FleetServiceStub(fleet)
     while True:
         with outage.tolerated(), calling("the fleet"):
-            await _attach(gateway, permit, FleetServiceStub(fleet), outage)
+            await _attach(gateway, permit, stub, in_use, outage)
         await asyncio.sleep(_RETRY_S)
 
 
-async def _attach(gateway: Gateway, permit: Permit, stub: Any, outage: WarnOnce) -> None:
+async def _attach(
+    gateway: Gateway, permit: Permit, stub: Any, in_use: Callable[[str], None], outage: WarnOnce
+) -> None:
     outgoing: asyncio.Queue[AttachRequest | None] = asyncio.Queue()
+    answered = asyncio.Event()
 
     async def ask() -> None:
         while True:
+            asked_s = permit.now_s()
+            answered.clear()
             outgoing.put_nowait(
-                AttachRequest(robot_id=gateway.robot_id, asked_at_s=permit.now_s(), status=gateway.status())
+                AttachRequest(robot_id=gateway.robot_id, asked_at_s=asked_s, status=gateway.status())
             )
-            await asyncio.sleep(min(_ASK_S, max(_RETRY_S, permit.left_s / 4)))
+            # A short permit is renewed sooner, but a fleet that is slow to answer is never hurried.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_REPORT_S):
+                    await answered.wait()
+            period_s = min(_ASK_S, max(_RETRY_S, permit.left_s / 4))
+            if period_s > _REPORT_S:
+                await asyncio.sleep(asked_s + _REPORT_S - permit.now_s())
+                outgoing.put_nowait(AttachRequest(status=gateway.status()))
+            await asyncio.sleep(asked_s + period_s - permit.now_s())
 
     async def requests() -> AsyncIterator[AttachRequest]:
         while request := await outgoing.get():
             yield request
 
+    async def next_news() -> object:
+        async with asyncio.timeout(_SILENCE_S):
+            return await call.read()
+
     async def read() -> None:
-        while isinstance(news := await asyncio.wait_for(call.read(), _SILENCE_S), AttachResponse):
+        while isinstance(news := await next_news(), AttachResponse):
             if outage.ongoing:
                 log.info("in contact with the fleet again")
                 outage.end()
             if news.HasField("permit"):
                 permit.renew(news.permit.asked_at_s, news.permit.duration_s)
+                answered.set()
+                in_use(news.permit.in_use_digest)
                 continue
             allowed = news.command.WhichOneof("action") in _FLEET_MAY
             reply = (
@@ -64,7 +87,7 @@ async def _attach(gateway: Gateway, permit: Permit, stub: Any, outage: WarnOnce)
             reply.command_id = news.command.command_id
             outgoing.put_nowait(AttachRequest(reply=reply))
 
-    call = stub.Attach(requests())
+    call = stub.Attach(requests(), wait_for_ready=outage.ongoing)  # the first failure gives the cause
     try:
         await run_together(ask(), read())
     except TimeoutError:

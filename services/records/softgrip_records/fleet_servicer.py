@@ -26,6 +26,7 @@ from softgrip_records.permits import Permits
 log = logging.getLogger(__name__)
 
 _SILENCE_S = 20.0
+_AWAY_S = 6.0  # a robot asks for a permit every 4 s
 _PIECE_BYTES = 2**18
 
 
@@ -45,14 +46,10 @@ class FleetServicer(fleet_pb2_grpc.FleetServiceServicer):
         """`identify` says whether a token still counts. The `resident` robot's gateway is in this process."""
         self._fleet, self._link, self._permits, self._versions = fleet, link, permits, versions
         self._monitor = monitor
-        self._identify, self._resident, self._ending = identify, resident, asyncio.Event()
+        self._identify, self._resident = identify, resident
 
     def add_to(self, server: grpc.aio.Server) -> None:
         fleet_pb2_grpc.add_FleetServiceServicer_to_server(self, server)
-
-    def end_streams(self) -> None:
-        """So that robots go to another replica at once."""
-        self._ending.set()
 
     async def Attach(self, request_iterator: object, context: Any) -> None:  # type: ignore[override]
         if not isinstance(first := await asyncio.wait_for(context.read(), _SILENCE_S), pb.AttachRequest):
@@ -68,35 +65,34 @@ class FleetServicer(fleet_pb2_grpc.FleetServiceServicer):
 
         async def read(request: object) -> None:
             while isinstance(request, pb.AttachRequest):
-                if request.HasField("reply"):
-                    attachment.heard(request.reply.status if request.reply.HasField("status") else None)
-                    await self._link.reply(robot_id, request.reply)
-                else:
-                    attachment.heard(request.status if request.HasField("status") else None)
-                    if not asks.full():
-                        asks.put_nowait(request.asked_at_s)
+                self._require_credentials()
+                attachment.heard(request)
+                if request.HasField("asked_at_s") and not asks.full():
+                    asks.put_nowait(request.asked_at_s)
                 async with asyncio.timeout(_SILENCE_S):
                     request = await context.read()
 
         async def pass_commands_on() -> None:
-            async for command in attachment.commands:
-                await write(command=command)
+            while True:
+                await write(command=await attachment.commands.get())
 
         async def renew() -> None:
             clock, renewed_s = asyncio.get_running_loop().time, None
             while True:
                 asked_at_s = await asks.get()
-                self._require_credentials()
                 with contextlib.suppress(UnavailableError, RefusedError):  # no permit until it has stopped
                     await self._fleet.deliver_stop(
-                        robot_id, ask_database=not renewed_s or clock() > renewed_s + 3
+                        robot_id, ask_database=not renewed_s or clock() > renewed_s + _AWAY_S
                     )
                     duration_s, renewed_s = await self._permits.duration_s(), clock()
                     await self._fleet.heard(robot_id, duration_s)
-                    await write(permit=pb.Permit(asked_at_s=asked_at_s, duration_s=duration_s))
+                    digest = self._versions.digest()
+                    await write(
+                        permit=pb.Permit(asked_at_s=asked_at_s, duration_s=duration_s, in_use_digest=digest)
+                    )
 
-        async with self._link.attach(robot_id) as attachment:
-            await run_together(read(first), pass_commands_on(), renew(), self._ended())
+        with self._link.attach(robot_id) as attachment:
+            await run_together(read(first), pass_commands_on(), renew())
 
     async def ListInUse(self, request: pb.ListInUseRequest, context: object) -> pb.ListInUseResponse:
         return await self._versions.listed()
@@ -146,9 +142,6 @@ class FleetServicer(fleet_pb2_grpc.FleetServiceServicer):
             raise NotFoundError(f"this fleet knows no robot {robot_id}")
         log.warning("%s was removed from the fleet by %s", robot_id, _author() or "a local user")
         return pb.RemoveRobotResponse()
-
-    async def _ended(self) -> None:
-        await self._ending.wait()
 
     def _require_credentials(self) -> None:
         if self._identify and (who := caller.get()) and not self._identify(who.token):

@@ -1,6 +1,7 @@
 """What on-board robots fetch: the version of each model and crop that the cluster's plans use."""
 
 import asyncio
+import hashlib
 import time
 
 from softgrip.errors import InputError
@@ -11,7 +12,7 @@ from softgrip.models.mirror import MIRRORED, Ref
 from softgrip.models.store import Model, ModelStore
 from softgrip.v1.fleet_pb2 import ListInUseResponse
 
-_FRESH_S = 2.0
+_FRESH_S = 1.5
 
 
 class VersionsInUse:
@@ -19,6 +20,14 @@ class VersionsInUse:
         self._store, self._crops = store, crops
         self._listing, self._listed_s = asyncio.Lock(), -_FRESH_S
         self._listed = ListInUseResponse()
+        self._refreshing: asyncio.Task[ListInUseResponse] | None = None
+
+    def digest(self) -> str:
+        """From the last reading, because a permit must not wait for the store. It starts the next."""
+        if time.monotonic() > self._listed_s + _FRESH_S and (not self._refreshing or self._refreshing.done()):
+            self._refreshing = asyncio.create_task(self.listed())
+            self._refreshing.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return self._listed.digest
 
     async def listed(self) -> ListInUseResponse:
         """One reading of the store serves every robot that asks."""
@@ -51,4 +60,5 @@ class VersionsInUse:
                 for ref in named
                 if "@" in ref and store.blobs.exists(f"{ref.replace('@', '/')}/manifest.json")
             }
-        return ListInUseResponse(refs=refs, pinned=sorted(pinned))
+        digest = hashlib.sha256(repr((refs, sorted(pinned))).encode()).hexdigest()[:16]
+        return ListInUseResponse(refs=refs, pinned=sorted(pinned), digest=digest)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
+import uuid
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
@@ -18,35 +19,37 @@ from softgrip.models.notes import Note, write_note
 from softgrip.v1 import fleet_pb2 as pb
 from softgrip_records import assigning, canaries
 from softgrip_records.alerts import alert_id, open_alerts, raise_alert
+from softgrip_records.fleet_settings import read_setting, write_setting
 from softgrip_records.touches import Touches
 
 log = logging.getLogger(__name__)
 
 _OPEN = Gauge("softgrip_open_alerts", "Alerts that nobody has acknowledged.", ["kind"])
 _KINDS = ("softer", "sensor", "camera", "canary")
-_CHECK_S = 5.0
+_CHECK_S, _LONGEST_REST_S = 5.0, 60.0
 _REST = 30  # times as long as a check took, so that a large fleet's checks leave the picker its core
 
 
 class Monitor:
-    """Owns nothing that another replica needs: each checks the same records, and each result counts once."""
+    """Owns nothing that another replica needs: any may check the records, and each result counts once."""
 
     def __init__(self, engine: sa.Engine, crops: CropStore) -> None:
         self.engine, self.crops, self._touches = engine, crops, Touches(engine)
+        self._name, self._rest_s = uuid.uuid4().hex, _CHECK_S
 
     async def watch(self) -> None:
         """Runs until cancelled."""
-        outage, took_s = WarnOnce(log, "canaries and drift cannot be checked for now: %s", SoftgripError), 0.0
+        outage = WarnOnce(log, "canaries and drift cannot be checked for now: %s", SoftgripError)
         while True:
-            await asyncio.sleep(min(60, max(_CHECK_S, _REST * took_s)))
+            await asyncio.sleep(self._rest_s)
             started_s = time.monotonic()
             with outage.tolerated():
                 await asyncio.to_thread(self.check)
-            took_s = time.monotonic() - started_s
+            self._rest_s = min(_LONGEST_REST_S, max(_CHECK_S, _REST * (time.monotonic() - started_s)))
 
     def check(self) -> None:
         now = datetime.now(UTC)
-        for alert in self._touches.drift_alerts(now):
+        for alert in self._touches.drift_alerts(now) if self._takes_turn(now) else ():
             self._raise(alert, now)
         choices = Choices.read(self.crops.store)
         for trial in self._trials(choices):
@@ -65,6 +68,13 @@ class Monitor:
             canaries=self._trials(choices),
             users={ref: pb.ModelUsers(names=names) for ref, names in model_users(self.crops).items()},
         )
+
+    def _takes_turn(self, now: datetime) -> bool:
+        """Drift takes much reading, so the replica that last looked for it goes on, unless it has gone."""
+        name, looked_s, rest_s = read_setting(self.engine, "drift_turn") or ("", 0, 0)
+        if mine := name == self._name or abs(now.timestamp() - looked_s) > 3 * rest_s:
+            write_setting(self.engine, "drift_turn", [self._name, now.timestamp(), self._rest_s])
+        return mine
 
     def _trials(self, choices: Choices) -> list[pb.CanaryTrial]:
         trials = []

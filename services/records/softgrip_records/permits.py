@@ -6,9 +6,8 @@ import time
 
 import sqlalchemy as sa
 
-from softgrip.db import reading, upsert
-from softgrip.db.schema import settings
 from softgrip.errors import UnavailableError, require_between
+from softgrip_records.fleet_settings import read_setting, write_setting
 
 DEFAULT_S = 15 * 60.0
 _NAME = "permit_s"
@@ -29,14 +28,9 @@ class Permits:
         return self._duration_s
 
     def read(self) -> float:
-        with reading(self._engine) as db:
-            return float(db.scalar(sa.select(settings.c.value).where(settings.c.name == _NAME)) or DEFAULT_S)
+        return float(read_setting(self._engine, _NAME) or DEFAULT_S)
 
     def write(self, duration_s: float) -> None:
         require_between("the permit in seconds", duration_s, 1, 24 * 3600)
-        insert = upsert(self._engine, settings).values(name=_NAME, value=duration_s)
-        with self._engine.begin() as db:
-            db.execute(
-                insert.on_conflict_do_update(index_elements=["name"], set_={"value": insert.excluded.value})
-            )
+        write_setting(self._engine, _NAME, duration_s)
         self._duration_s = duration_s

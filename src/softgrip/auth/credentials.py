@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import itertools
 import logging
 import secrets
 from datetime import UTC, datetime
@@ -13,13 +14,14 @@ from softgrip.auth.access import Caller, Role
 from softgrip.db import reading
 from softgrip.db.schema import credentials, robots
 from softgrip.errors import InputError
-from softgrip.link.redis_streams import RedisLink
+from softgrip.link.redis_fleet import RedisFleetLink
 from softgrip.loops import WarnOnce
 from softgrip.names import require_name
 
 log = logging.getLogger(__name__)
 
 REFRESH_S = 1.0
+_LIST_EVERY = 10
 
 
 class Issued(NamedTuple):
@@ -84,13 +86,17 @@ class Credentials:
             with outage.tolerated():
                 await asyncio.to_thread(self.refresh)
 
-    async def admit_robots(self, link: RedisLink) -> None:
+    async def admit_robots(self, link: RedisFleetLink) -> None:
         """Keep Redis's users in step, also after Redis has lost them. Runs until cancelled."""
         outage = WarnOnce(log, "robots' Redis users are not up to date: %s")
-        while True:
+        admitted: dict[str, tuple[str, str]] = {}
+        for turn in itertools.count():
             robots = {h.redis_user: (h.name, h.redis_sha256) for h in self.holders if h.role == "robot"}
             with outage.tolerated():
-                await link.admit(robots)
+                # Listing a large fleet's users is slow. A Redis that has lost them has lost the last one too.
+                same = robots and robots == admitted and turn % _LIST_EVERY and not outage.ongoing
+                if not (same and await link.has_user(max(robots))):
+                    await link.admit(admitted := robots)
             await asyncio.sleep(REFRESH_S)
 
 

@@ -105,7 +105,7 @@ robots = sa.Table(
     sa.Column("stop_key", sa.String(64)),
 )
 
-# What an operator has set for the whole fleet.
+# What an operator has set for the whole fleet, and which replica looks for drift.
 settings = sa.Table(
     "settings",
     metadata,

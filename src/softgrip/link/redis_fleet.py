@@ -71,7 +71,7 @@ class RedisFleetLink(RedisLink):
             while True:
                 with outage.tolerated(), self._reaching():
                     await read()
-                await asyncio.sleep(_BLOCK_S / 2)
+                await asyncio.sleep(_BLOCK_S)
 
         async def keep_writing() -> None:
             while True:
@@ -80,6 +80,10 @@ class RedisFleetLink(RedisLink):
                     await self._add_all(ready)
 
         await run_together(keep_reading(), keep_writing())
+
+    async def has_user(self, user: str) -> bool:
+        with self._reaching():
+            return await self._redis.acl_getuser(user) is not None
 
     async def _add_all(self, entries: list[tuple[str, bytes]]) -> int:
         """Gives the server's time of the first, in milliseconds."""

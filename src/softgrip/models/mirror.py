@@ -26,7 +26,8 @@ from softgrip.v1.fleet_pb2_grpc import FleetServiceStub
 log = logging.getLogger(__name__)
 
 MIRRORED = ("vision", "hardness", "relaxation", ASSIGNMENTS, CROP)  # each after those that it names
-_POLL_S, _RETRY_S, _START_S = 5.0, 0.5, 3.0
+_FIRST_RETRY_S, _RETRY_S, _START_S = 0.5, 5.0, 3.0
+_POLL_S = 60.0  # a change is announced sooner, but a store that has failed is not
 _LIST_S, _DOWNLOAD_S = 15.0, 900.0
 
 
@@ -47,7 +48,12 @@ class Mirror:
     def __init__(self, store: ModelStore, fleet: grpc.aio.Channel, picking: Callable[[], bool]) -> None:
         self._store, self._stub, self._picking = store, FleetServiceStub(fleet), picking
         self._listed: ListInUseResponse | None = None
-        self._tried = asyncio.Event()
+        self._tried, self._behind = asyncio.Event(), asyncio.Event()
+
+    def notice(self, digest: str) -> None:
+        """Of what the fleet has in use now."""
+        if digest and self._listed and digest != self._listed.digest:
+            self._behind.set()
 
     async def tried(self) -> None:
         """Wait briefly for the first fetch, so that a robot in contact starts with the latest."""
@@ -61,7 +67,12 @@ class Mirror:
             with outage.tolerated(), calling("the fleet"):
                 await self._pull()
             self._tried.set()
-            await asyncio.sleep(_RETRY_S if outage.ongoing and not self._listed else _POLL_S)
+            self._behind.clear()
+            if outage.ongoing:
+                await asyncio.sleep(_RETRY_S if self._listed else _FIRST_RETRY_S)
+                continue
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._behind.wait(), _POLL_S)
 
     async def _pull(self) -> None:
         listed = await self._stub.ListInUse(ListInUseRequest(), timeout=_LIST_S)

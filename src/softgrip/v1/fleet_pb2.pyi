@@ -40,7 +40,7 @@ class AttachRequest(_message.Message):
 
     @_builtins.property
     def status(self) -> _command_pb2.GatewayStatus:
-        """With each request for a permit, so that a list of the fleet need not ask every robot."""
+        """Every 2 s, so that a list of the fleet need not ask every robot."""
 
     def __init__(
         self,
@@ -100,19 +100,23 @@ class Permit(_message.Message):
 
     ASKED_AT_S_FIELD_NUMBER: _builtins.int
     DURATION_S_FIELD_NUMBER: _builtins.int
+    IN_USE_DIGEST_FIELD_NUMBER: _builtins.int
     asked_at_s: _builtins.float
     """From the request, so that a slow answer does not lengthen it."""
     duration_s: _builtins.float
     """How long it lasts from then."""
+    in_use_digest: _builtins.str
+    """As ListInUse would give it, so that a robot asks only when it has changed. Empty if not yet known."""
     def __init__(
         self,
         *,
         asked_at_s: _builtins.float = ...,
         duration_s: _builtins.float = ...,
+        in_use_digest: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_at_s", b"asked_at_s", "duration_s", b"duration_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked_at_s", b"asked_at_s", "duration_s", b"duration_s", "in_use_digest", b"in_use_digest"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -143,6 +147,9 @@ class ListInUseResponse(_message.Message):
 
     REFS_FIELD_NUMBER: _builtins.int
     PINNED_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
+    digest: _builtins.str
+    """Changes when either list does."""
     @_builtins.property
     def refs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Each as KIND/NAME@VERSION."""
@@ -156,10 +163,11 @@ class ListInUseResponse(_message.Message):
         *,
         refs: _abc.Iterable[_builtins.str] | None = ...,
         pinned: _abc.Iterable[_builtins.str] | None = ...,
+        digest: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["pinned", b"pinned", "refs", b"refs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "pinned", b"pinned", "refs", b"refs"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

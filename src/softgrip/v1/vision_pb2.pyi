@@ -392,7 +392,9 @@ class Frame(_message.Message):
 
     @_builtins.property
     def fingers(self) -> Global___Fingers:
-        """For grasps, which need depth. Default: 18 mm wide, 7 thick, and reaching 9."""
+        """For grasps, which need depth. Default: the gripper's own if known, or else 18 mm wide,
+        7 thick, and reaching 9.
+        """
 
     def __init__(
         self,
