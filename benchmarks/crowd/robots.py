@@ -1,0 +1,138 @@
+"""Light on-board robots: the real journal, uploader and line to the fleet, but no camera or gripper."""
+
+import asyncio
+import functools
+import random
+import time
+import uuid
+
+import grpc
+
+from softgrip.grippers import load_profile
+from softgrip.loops import cancel_until_done
+from softgrip.models.mirror import Mirror
+from softgrip.rpc import channel as product
+from softgrip.v1.command_pb2 import PICK_STATE_PLANNED, GatewayStatus, PickResult, Reply
+from softgrip.v1.fleet_pb2 import ListInUseRequest
+from softgrip.v1.picker_pb2 import Pick
+from softgrip_gateway.attachment import stay_attached
+from softgrip_gateway.journal import Entry, Journal
+from softgrip_gateway.permit import Permit
+from softgrip_gateway.uploader import Uploader
+
+PERIOD_S, GRIP_S, PLAN_S = 5.0, 3.0, 30.0
+
+
+class Channel:
+    """One connection to one replica, as behind a load balancer, with the robot's token on each call."""
+
+    def __init__(self, settings, addresses):
+        trust = grpc.ssl_channel_credentials(settings.trusted_pem.encode())
+        options = dict(product._OPTIONS) | {"grpc.lb_policy_name": "pick_first"}
+        options["grpc.ssl_target_name_override"] = settings.tls_name
+        self.real = grpc.aio.secure_channel(f"ipv4:{','.join(addresses)}", trust, list(options.items()))
+        self.metadata = (("authorization", f"Bearer {settings.token.get_secret_value()}"),)
+
+    def __getattr__(self, form):
+        make = getattr(self.real, form)
+        return lambda *method, **keywords: functools.partial(
+            make(*method, **keywords), metadata=self.metadata
+        )
+
+
+class Listing(Mirror):
+    """It asks for the models in use when a robot would, but downloads none."""
+
+    def __init__(self, channel):
+        super().__init__(None, channel, None)
+
+    async def _pull(self):
+        self._listed = await self._stub.ListInUse(ListInUseRequest(), timeout=15)
+
+
+class Robot:
+    """Each frame has a ripe berry, which it picks, and a green one. Their records are copies of `demo`'s."""
+
+    def __init__(self, settings, addresses, folder, demo):
+        self.settings, self.addresses, self.demo, self.robot_id = settings, addresses, demo, settings.robot
+        self.journal = Journal(folder / f"{self.robot_id}.sqlite")
+        self.journal._db.execute("PRAGMA synchronous = OFF")  # a thousand robots share this disk
+        self.permit, self.profile = Permit(self.journal), load_profile("rg2-ft")
+        self.stop_keys, self.stopped, self.holding, self.fruit = set(), False, False, 0
+        self.channels, self.tasks, self.in_contact, self.picking = [], [], False, asyncio.Event()
+
+    def status(self):
+        return GatewayStatus(
+            time_s=time.monotonic(),
+            stopped=self.stopped,
+            stop_id=len(self.stop_keys),
+            gripper=self.profile,
+            ceiling_n=12,
+            spooled=self.journal.unsent,
+            permit_s=self.permit.left_s,
+        )
+
+    async def handle(self, command):
+        if command.HasField("stop") and command.stop_key not in self.stop_keys:
+            self.stop_keys.add(command.stop_key)
+            self.stopped = True
+        return Reply(status=self.status())
+
+    def connect(self):
+        self.channels = stops, bulk = [Channel(self.settings, self.addresses) for _ in range(2)]
+        uploader, mirror = (
+            Uploader(self.robot_id, self.journal, lambda address: bulk, "the fleet"),
+            Listing(bulk),
+        )
+
+        def permitted(digest):
+            self.in_contact = True
+            mirror.notice(digest)
+
+        loops = stay_attached(self, self.permit, stops, permitted), uploader.run(), mirror.follow()
+        self.tasks = list(map(asyncio.create_task, loops))
+
+    async def disconnect(self):
+        self.in_contact = False
+        for task in self.tasks:
+            cancel_until_done(task)
+        await asyncio.gather(*self.tasks, return_exceptions=True)
+        for channel in self.channels:
+            await channel.real.close()
+
+    async def pick(self):
+        """Until cancelled."""
+        await asyncio.sleep(random.uniform(0, PERIOD_S))
+        while True:
+            if self.picking.is_set() and not self.stopped:
+                ripe, green = self._frame(time.time())
+                (planned := Pick()).CopyFrom(ripe)
+                planned.result.CopyFrom(PickResult(state=PICK_STATE_PLANNED))
+                self.journal.save(Entry(planned), Entry(green))
+                self.holding = True
+                await asyncio.sleep(GRIP_S)
+                self.journal.save(Entry(ripe))
+                self.holding = False
+            else:
+                await asyncio.sleep(GRIP_S)
+            await asyncio.sleep(PERIOD_S - GRIP_S)
+
+    def pick_at_once(self, seconds):
+        """What it would have picked in the last `seconds`. Gives their ids."""
+        frames = [self._frame(time.time() - ago_s) for ago_s in range(seconds, 0, -round(PERIOD_S))]
+        self.journal.save(*(Entry(pick) for frame in frames for pick in frame))
+        return [pick.pick_id for frame in frames for pick in frame]
+
+    def records(self):
+        return [Pick.FromString(pick) for (pick,) in self.journal._db.execute("SELECT pick FROM records")]
+
+    def _frame(self, planned_s):
+        picks, frame_id = [Pick(), Pick()], uuid.uuid4().hex
+        for pick, like in zip(picks, (self.demo["picked"], self.demo["refused"]), strict=True):
+            pick.CopyFrom(like)
+            self.fruit += 1
+            pick.pick_id, pick.robot_id, pick.frame_id = uuid.uuid4().hex, self.robot_id, frame_id
+            pick.fruit_id = str(self.fruit)
+            pick.planned_at.FromMicroseconds(round(1e6 * planned_s))
+            pick.expires_at.FromMicroseconds(round(1e6 * (planned_s + PLAN_S)))
+        return picks

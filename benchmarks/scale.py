@@ -1,0 +1,239 @@
+"""A thousand simulated on-board robots upload to two replicas on PostgreSQL, with TLS and credentials.
+
+They pick at a real pace and are all stopped. Then half of them return at once with a backlog, several
+times; in the last return, both replicas and the database are killed in turn.
+"""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import resource
+import statistics
+import subprocess
+import sys
+import time
+
+import common
+
+import psutil
+import sqlalchemy as sa
+
+from crowd import bare
+from crowd.audit import lost_and_doubled
+from crowd.robots import PERIOD_S, Robot
+from robots import cpu_by_part_s
+from softgrip.db import open_database
+from softgrip.db.schema import picks
+from softgrip.rpc.channel import open_channel
+from softgrip.v1.picker_pb2 import ListRobotsRequest, StopFleetRequest
+from softgrip.v1.picker_pb2_grpc import PickerServiceStub
+from softgrip_records.rows import pick_of
+from tests.servers import Fleet, Postgres
+from tests.support import SOFTGRIP
+
+_BARE_PICKS = 4000  # of one row each; enough for the kernel's clock of CPU time
+
+
+class Farm:
+    def __init__(self, fleet, postgres, robots, operator):
+        self.fleet, self.postgres, self.robots, self.operator = fleet, postgres, robots, operator
+        self.unstopped = 0
+
+    def picks(self):
+        return sum(robot.fruit for robot in self.robots)
+
+    def set_picking(self, picking):
+        for robot in self.robots:
+            (robot.picking.set if picking else robot.picking.clear)()
+
+    async def drained(self, robots):
+        """Until the database has confirmed all that they have written so far."""
+        for journal, sequence in [(robot.journal, robot.journal._sequence) for robot in robots]:
+            await until(lambda journal=journal, sequence=sequence: journal.state.stored_through >= sequence)
+
+    async def cpu_ms_per_pick(self, work, backlog=0):
+        """All that the cluster spends meanwhile counts: permits, handshakes and background work too."""
+        before_s, before, began_s = cpu_by_part_s(self.fleet, self.postgres), self.picks(), time.monotonic()
+        await work
+        used_s, count = cpu_by_part_s(self.fleet, self.postgres) - before_s, self.picks() - before + backlog
+        cost = {name: 1000 * each / count for name, each in used_s.items()}
+        return {"picks": count, "seconds": time.monotonic() - began_s, **cost, "total": sum(cost.values())}
+
+    def memory_mb(self):
+        return (
+            max(psutil.Process(each.process.pid).memory_info().rss for each in self.fleet.daemons.values())
+            / 1e6
+        )
+
+    async def stop_all_s(self):
+        """Until the operator has every confirmation. The robots themselves say whether that was true."""
+        began_s = time.monotonic()
+        answer = await asyncio.to_thread(
+            self.operator.StopFleet, StopFleetRequest(wait_s=30), wait_for_ready=True
+        )
+        took_s, confirmed = time.monotonic() - began_s, set(answer.stopped)
+        self.unstopped += sum(not (robot.stopped and robot.robot_id in confirmed) for robot in self.robots)
+        for robot in self.robots:
+            robot.stopped = False
+        return took_s
+
+    async def list_s(self):
+        began_s = time.monotonic()
+        listed = (await asyncio.to_thread(self.operator.ListRobots, ListRobotsRequest())).robots
+        return time.monotonic() - began_s, sum(robot.HasField("status") for robot in listed)
+
+    async def away(self, robots, seconds):
+        """Gives the ids in each one's backlog. The outage itself is not waited for."""
+        await asyncio.gather(*(robot.disconnect() for robot in robots))
+        backlogs = []
+        for robot in robots:
+            backlogs.append(robot.pick_at_once(seconds))
+            await asyncio.sleep(0)
+        return backlogs
+
+    async def back(self, robots):
+        for robot in robots:
+            robot.connect()
+        await self.drained(robots)
+
+    async def kill_each_part(self, robots):
+        """One after each quarter of the backlog. The database dies while a replica is still down."""
+        backlog, daemons = sum(robot.journal.unsent for robot in robots), self.fleet.daemons
+
+        async def after(share, *steps):
+            await until(lambda: sum(robot.journal.unsent for robot in robots) <= backlog * (1 - share))
+            for step in steps:
+                await asyncio.to_thread(step)
+
+        await after(0.25, daemons["picker-0"].kill)
+        await after(0.5, self.postgres.kill, self.postgres.start, lambda: self.fleet.start("picker-0"))
+        await after(0.75, daemons["picker-1"].kill, lambda: self.fleet.start("picker-1").wait())
+        await asyncio.to_thread(daemons["picker-0"].wait)
+
+
+async def until(holds, timeout_s=300):
+    async with asyncio.timeout(timeout_s):
+        while not holds():
+            await asyncio.sleep(0.05)
+
+
+async def in_contact(robots):
+    await until(lambda: all(robot.in_contact for robot in robots))
+
+
+def progress(text):
+    print(time.strftime("%H:%M:%S"), text, file=sys.stderr)
+
+
+async def run(farm, url, steady_s, away_s, stops, returns):
+    robots, result = farm.robots, {}
+    halves = robots[: len(robots) // 2], robots[len(robots) // 2 :]
+    progress("connecting")
+    for robot in robots:
+        robot.connect()
+        await asyncio.sleep(2 / len(robots))
+    picking = [asyncio.create_task(robot.pick()) for robot in robots]
+    await in_contact(robots)
+    progress("picking")
+    farm.set_picking(True)
+    await asyncio.sleep(min(steady_s, 2 * PERIOD_S))
+    steady, memory_mb = await farm.cpu_ms_per_pick(asyncio.sleep(steady_s)), {"steady": farm.memory_mb()}
+
+    progress("stopping")
+    stops_s, lists = [], []
+    for _ in range(stops):
+        lists.append(await farm.list_s())
+        stops_s.append(await farm.stop_all_s())
+        await asyncio.sleep(steady_s / 30)
+    result["stop_all_s"] = {"median": statistics.median(stops_s), "worst": max(stops_s)}
+    result["list_robots"] = {
+        "worst_s": max(s for s, _ in lists),
+        "fewest_answering": min(n for _, n in lists),
+    }
+
+    progress("a return")
+    backlogs = await farm.away(halves[0], away_s)
+    returning = await farm.cpu_ms_per_pick(farm.back(halves[0]), sum(map(len, backlogs)))
+    memory_mb["after_each_return"] = [farm.memory_mb()]
+
+    stops_s = []
+    for turn in range(1, returns):
+        progress("a return, with a stop")
+        await farm.away(returned := halves[turn % 2], away_s)
+        draining = asyncio.create_task(farm.back(returned))
+        await in_contact(returned)
+        stops_s.append(await farm.stop_all_s())
+        await draining
+        memory_mb["after_each_return"].append(farm.memory_mb())
+    result["stop_all_s"]["worst_in_a_return"] = max(stops_s)
+
+    progress("a return, with kills")
+    await farm.away(robots[::2], away_s)
+    began_s = time.monotonic()
+    await asyncio.gather(farm.back(robots[::2]), farm.kill_each_part(robots[::2]))
+    result["return_with_kills_s"] = time.monotonic() - began_s
+    farm.set_picking(False)
+    await until(lambda: not any(robot.holding for robot in robots))
+    await farm.drained(robots)
+    for task in picking:
+        task.cancel()
+    await asyncio.gather(*(robot.disconnect() for robot in robots))
+
+    progress("comparing")
+    with farm.fleet.engine.connect() as db:
+        counts = [lost_and_doubled(db, robot.robot_id, robot.records()) for robot in robots]
+    alone = [[pick_id] for ids in backlogs for pick_id in ids][:_BARE_PICKS]
+    for cost, batches in ((steady, alone), (returning, backlogs)):
+        cost["bare"] = await bare.cpu_ms_per_pick(farm.postgres, farm.fleet.secrets, url, batches)
+    # In a return, the robots that stayed go on sending one pick at a time.
+    backlog_share = sum(map(len, backlogs)) / returning["picks"]
+    returning["bare"] = backlog_share * returning["bare"] + (1 - backlog_share) * steady["bare"]
+    for cost in (steady, returning):
+        cost["vs_bare"] = cost["total"] / cost["bare"]
+    return {
+        "robots": len(robots),
+        "picks": farm.picks(),
+        "lost": sum(lost for lost, _ in counts),
+        "doubled": sum(doubled for _, doubled in counts),
+        "unstopped": farm.unstopped,
+        "cpu_vs_bare_insert": max(steady["vs_bare"], returning["vs_bare"]),
+        "cpu_ms_per_pick": {"steady": steady, "returning": returning},
+        "replica_memory_mb": memory_mb,
+        **result,
+    }
+
+
+def demo_picks(home):
+    """A whole record of each outcome, with its force trace."""
+    subprocess.run([SOFTGRIP, "demo", "--report", home / "demo.html"], check=True, capture_output=True)
+    with open_database(home / "records.sqlite").connect() as db:
+        rows = db.execute(sa.select(picks.c.state, picks.c.plan_pb, picks.c.result_pb))
+        return {state: pick_of(*stored) for state, *stored in rows}
+
+
+def measure(options):
+    count, sizes = (100, (5, 120, 2, 2)) if options.quick else (1000, (60, 300, 10, 4))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    logging.disable(logging.WARNING)  # each robot would report each outage
+    with contextlib.ExitStack() as stack:
+        demo, postgres = demo_picks(options.home), Postgres()
+        postgres.start()
+        stack.callback(postgres.remove)
+        fleet = stack.enter_context(Fleet(options.home, url := postgres.new_database(), picker=2))
+        replicas, person = (
+            fleet.address("picker").removeprefix("ipv4:").split(","),
+            fleet.admit("ana", "operator"),
+        )
+        operator = PickerServiceStub(stack.enter_context(open_channel(person.picker_address, person)))
+        robots = [
+            Robot(fleet.admit(f"robot-{n}"), replicas[:: (-1) ** (n // 2)], options.home, demo)
+            for n in range(options.robots or count)
+        ]
+        gc.freeze()
+        gc.set_threshold(100_000)  # a sweep would pause every robot at once
+        return asyncio.run(run(Farm(fleet, postgres, robots, operator), url, *sizes))
+
+
+if __name__ == "__main__":
+    common.run(measure, safety=("lost", "doubled", "unstopped"), robots={"type": int})
