@@ -24,7 +24,7 @@ class NarrowLink(Proxy):
         self.bytes_per_s, self.halfway, self.passed, self.turn = 1e12, lambda: None, 0, threading.Lock()
         super().__init__(port)
 
-    def _give(self, sink, on_the_way):
+    def _give(self, sink, on_the_way, flowing):
         with contextlib.suppress(OSError):
             for _, data in iter(on_the_way.get, (0, b"")):
                 with self.turn:
@@ -32,7 +32,7 @@ class NarrowLink(Proxy):
                     if self.passed < len(DATA) / 2 <= self.passed + len(data):
                         self.halfway()
                     self.passed += len(data)
-                self.flowing.wait()
+                flowing.wait()
                 sink.sendall(data)
             sink.close()
 
