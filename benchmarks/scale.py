@@ -6,6 +6,7 @@ times; in the last return, both replicas and the database are killed in turn.
 
 import asyncio
 import contextlib
+import functools
 import gc
 import logging
 import resource
@@ -32,7 +33,7 @@ from softgrip_records.rows import pick_of
 from tests.servers import Fleet, Postgres
 from tests.support import SOFTGRIP
 
-_BARE_PICKS = 4000  # of one row each; enough for the kernel's clock of CPU time
+_CALLERS = 4  # enough to keep the bare server busy
 
 
 class Farm:
@@ -182,15 +183,11 @@ async def run(farm, url, steady_s, away_s, stops, returns):
 
     progress("comparing")
     with farm.fleet.engine.connect() as db:
+        result["database_bytes_per_pick"] = (
+            db.scalar(sa.select(sa.func.pg_total_relation_size("picks"))) / farm.picks()
+        )
         counts = [lost_and_doubled(db, robot.robot_id, robot.records()) for robot in robots]
-    alone = [[pick_id] for ids in backlogs for pick_id in ids][:_BARE_PICKS]
-    for cost, batches in ((steady, alone), (returning, backlogs)):
-        cost["bare"] = await bare.cpu_ms_per_pick(farm.postgres, farm.fleet.secrets, url, batches)
-    # In a return, the robots that stayed go on sending one pick at a time.
-    backlog_share = sum(map(len, backlogs)) / returning["picks"]
-    returning["bare"] = backlog_share * returning["bare"] + (1 - backlog_share) * steady["bare"]
-    for cost in (steady, returning):
-        cost["vs_bare"] = cost["total"] / cost["bare"]
+    await add_bare_costs(farm, url, steady, returning, backlogs)
     return {
         "robots": len(robots),
         "picks": farm.picks(),
@@ -202,6 +199,19 @@ async def run(farm, url, steady_s, away_s, stops, returns):
         "replica_memory_mb": memory_mb,
         **result,
     }
+
+
+async def add_bare_costs(farm, url, steady, returning, backlogs):
+    """The same rows in the same calls: one in each while robots pick, and a whole backlog in one."""
+    bare_ms = functools.partial(bare.cpu_ms_per_pick, farm.postgres, farm.fleet.secrets, url)
+    alone = [[pick_id] for ids in backlogs for pick_id in ids][: steady["picks"] // 3]
+    steady["bare"] = await bare_ms(alone, len(farm.robots), steady["seconds"] / 3)
+    steady["bare_without_pause"] = await bare_ms(alone, _CALLERS)
+    # In a return, the robots that stayed go on sending one pick at a time.
+    share = sum(map(len, backlogs)) / returning["picks"]
+    returning["bare"] = share * await bare_ms(backlogs, _CALLERS) + (1 - share) * steady["bare_without_pause"]
+    for cost in (steady, returning):
+        cost["vs_bare"] = cost["total"] / cost["bare"]
 
 
 def demo_picks(home):

@@ -6,15 +6,17 @@ It parses nothing, checks nothing, and serves nothing else.
 import asyncio
 import contextlib
 import multiprocessing
+import random
+import time
 
 import grpc
 import psutil
 import psycopg
 
+from softgrip.rpc import channel as product
 from tests.support import free_port
 
-_OPTIONS = [("grpc.max_receive_message_length", -1)]
-_CALLERS = 16
+_OPTIONS = [("grpc.max_receive_message_length", -1), ("grpc.http2.min_ping_interval_without_data_ms", 5000)]
 
 
 def serve(port, secrets, url):
@@ -46,29 +48,35 @@ def encoded(url, batches):
                 yield b"".join(copy)
 
 
-async def cpu_ms_per_pick(postgres, secrets, url, batches):
-    """Of the bare server and PostgreSQL."""
+async def cpu_ms_per_pick(postgres, secrets, url, batches, callers, seconds=0):
+    """Of the bare server and PostgreSQL. Each caller has a connection, and the calls are spread over `seconds`."""
     port, empty = free_port(), postgres.new_database()
     server = multiprocessing.get_context("spawn").Process(target=serve, args=(port, secrets, empty))
     server.start()
-    first, *calls = encoded(url, batches)
-    trust = grpc.ssl_channel_credentials((secrets / "ca.crt").read_bytes())
-    named = [("grpc.ssl_target_name_override", "softgrip"), ("grpc.enable_http_proxy", 0)]
-    try:
-        async with grpc.aio.secure_channel(f"127.0.0.1:{port}", trust, named) as channel:
-            insert, waiting = channel.unary_unary("/Bare/Insert"), iter(calls)
+    calls, trust = (
+        list(encoded(url, batches)),
+        grpc.ssl_channel_credentials((secrets / "ca.crt").read_bytes()),
+    )
+    options = [*product._OPTIONS, ("grpc.ssl_target_name_override", "softgrip")]
 
-            async def send():
-                for rows in waiting:
-                    await insert(rows)
+    async def send(channel, its_calls):
+        insert = channel.unary_unary("/Bare/Insert")
+        for rows, due_s in zip(its_calls, sorted(random.uniform(0, seconds) for _ in its_calls), strict=True):
+            await asyncio.sleep(began_s + due_s - time.monotonic())
+            await insert(rows)
 
-            await insert(first, wait_for_ready=True, timeout=60)
-            before_s = cpu_s(server.pid) + cpu_s(postgres.process.pid)
-            await asyncio.gather(*(send() for _ in range(_CALLERS)))
-            used_s = cpu_s(server.pid) + cpu_s(postgres.process.pid) - before_s
-    finally:
-        server.kill()
-    return 1000 * used_s / sum(map(len, batches[1:]))
+    async with contextlib.AsyncExitStack() as stack:
+        stack.callback(server.kill)
+        channels = []
+        for _ in range(callers):  # the handshakes are left out of its cost
+            channels.append(
+                await stack.enter_async_context(grpc.aio.secure_channel(f"127.0.0.1:{port}", trust, options))
+            )
+            await asyncio.wait_for(channels[-1].channel_ready(), 60)
+        before_s, began_s = cpu_s(server.pid) + cpu_s(postgres.process.pid), time.monotonic()
+        await asyncio.gather(*(send(channel, calls[n::callers]) for n, channel in enumerate(channels)))
+        used_s = cpu_s(server.pid) + cpu_s(postgres.process.pid) - before_s
+    return 1000 * used_s / sum(map(len, batches))
 
 
 def cpu_s(pid):

@@ -142,3 +142,11 @@ def test_drift_is_put_down_to_the_fruit_or_to_one_robot_until_it_is_acknowledged
         alerts.acknowledge(engine, alert.alert_id, "ana")
     monitor.check()
     assert not alerts.open_alerts(engine)
+
+
+def test_one_replica_looks_for_drift_until_it_has_gone(engine, crops, monkeypatch):
+    monkeypatch.setattr("softgrip_records.monitor._CHECK_S", 20)
+    first, second, now = Monitor(engine, crops), Monitor(engine, crops), datetime.now(UTC)
+    tries = [(first, 0), (second, 1), (first, 20), (second, 79), (second, 81), (first, 82), (first, -3600)]
+    turns = [monitor._takes_turn(now + timedelta(seconds=after_s)) for monitor, after_s in tries]
+    assert turns == [True, False, True, False, True, False, True]
