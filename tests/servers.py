@@ -26,9 +26,11 @@ class Postgres:
     def __init__(self):
         self.folder, self.port = Path(tempfile.mkdtemp(prefix="softgrip-postgres-")), free_port()
         self.options = {"cwd": self.folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self.as_user = []
         if os.geteuid() == 0:  # it refuses to run as root
             shutil.chown(self.folder, "nobody")
-            self.options["user"] = "nobody"
+            # Popen's own `user` would fork, which a process with busy gRPC threads does not survive.
+            self.as_user = ["setpriv", "--reuid=nobody"]
         initdb = [
             postgres_programs() / "initdb",
             "data",
@@ -37,7 +39,7 @@ class Postgres:
             "--no-sync",
             "--encoding=UTF8",
         ]
-        subprocess.run(initdb, check=True, **self.options)
+        subprocess.run([*self.as_user, *initdb], check=True, **self.options)
         self.databases = 0
 
     def url(self, database="postgres"):
@@ -60,7 +62,7 @@ class Postgres:
             "-k",
             "",
         ]
-        self.process = subprocess.Popen(command, **self.options)
+        self.process = subprocess.Popen([*self.as_user, *command], **self.options)
         wait_for(answers)
 
     def new_database(self, migrate=True):
