@@ -138,7 +138,7 @@ async def run(farm, url, steady_s, away_s, stops, returns):
     await in_contact(robots)
     progress("picking")
     farm.set_picking(True)
-    await asyncio.sleep(min(steady_s, 2 * PERIOD_S))
+    await asyncio.sleep(PERIOD_S)
     steady, memory_mb = await farm.cpu_ms_per_pick(asyncio.sleep(steady_s)), {"steady": farm.memory_mb()}
 
     progress("stopping")

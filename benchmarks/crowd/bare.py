@@ -49,7 +49,7 @@ def encoded(url, batches):
 
 
 async def cpu_ms_per_pick(postgres, secrets, url, batches, callers, seconds=0):
-    """Of the bare server and PostgreSQL. Each caller has a connection, and spreads its calls over `seconds`."""
+    """With PostgreSQL's. Each caller has a connection, and spreads its calls over `seconds`."""
     port, empty = free_port(), postgres.new_database()
     server = multiprocessing.get_context("spawn").Process(target=serve, args=(port, secrets, empty))
     server.start()

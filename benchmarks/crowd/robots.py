@@ -1,7 +1,6 @@
 """Light on-board robots: the real journal, uploader and line to the fleet, but no camera or gripper."""
 
 import asyncio
-import functools
 import random
 import time
 import uuid
@@ -23,21 +22,12 @@ from softgrip_gateway.uploader import Uploader
 PERIOD_S, GRIP_S, PLAN_S = 5.0, 3.0, 30.0
 
 
-class Channel:
-    """One connection to one replica, as behind a load balancer, with the robot's token on each call."""
-
-    def __init__(self, settings, addresses):
-        trust = grpc.ssl_channel_credentials(settings.trusted_pem.encode())
-        options = dict(product._OPTIONS) | {"grpc.lb_policy_name": "pick_first"}
-        options["grpc.ssl_target_name_override"] = settings.tls_name
-        self.real = grpc.aio.secure_channel(f"ipv4:{','.join(addresses)}", trust, list(options.items()))
-        self.metadata = (("authorization", f"Bearer {settings.token.get_secret_value()}"),)
-
-    def __getattr__(self, form):
-        make = getattr(self.real, form)
-        return lambda *method, **keywords: functools.partial(
-            make(*method, **keywords), metadata=self.metadata
-        )
+def open_channel(settings, addresses):
+    """A robot's own channel, but with one connection to one replica, as behind a load balancer."""
+    trust, options = product._tls(settings)
+    options = dict(options) | {"grpc.lb_policy_name": "pick_first"}
+    channel = grpc.aio.secure_channel(f"ipv4:{','.join(addresses)}", trust, list(options.items()))
+    return product._with_token(channel, settings)
 
 
 class Listing(Mirror):
@@ -79,7 +69,7 @@ class Robot:
         return Reply(status=self.status())
 
     def connect(self):
-        self.channels = stops, bulk = [Channel(self.settings, self.addresses) for _ in range(2)]
+        self.channels = stops, bulk = [open_channel(self.settings, self.addresses) for _ in range(2)]
         uploader, mirror = (
             Uploader(self.robot_id, self.journal, lambda address: bulk, "the fleet"),
             Listing(bulk),
@@ -98,7 +88,7 @@ class Robot:
             cancel_until_done(task)
         await asyncio.gather(*self.tasks, return_exceptions=True)
         for channel in self.channels:
-            await channel.real.close()
+            await channel.close()
 
     async def pick(self):
         """Until cancelled."""
