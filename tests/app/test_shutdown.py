@@ -92,7 +92,9 @@ def two_way_streams(channel, frame):
         VisionServiceStub(channel).Track(
             endless(lambda _: vision_pb2.TrackRequest(frame=frame, capture=capture_at()), 0.05)
         ),
-        FleetServiceStub(channel).Attach(endless(lambda _: fleet_pb2.AttachRequest(robot_id="other"), 0.05)),
+        FleetServiceStub(channel).Attach(
+            endless(lambda _: fleet_pb2.AttachRequest(robot_id="other", asked_at_s=0), 0.05)
+        ),
     ]
 
 

@@ -1,8 +1,10 @@
 """One contract for a thin robot and an on-board one, through every fault of their network."""
 
 import contextlib
+import itertools
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -156,7 +158,9 @@ def test_a_restored_database_gets_back_what_the_robot_holds(cluster, robot):
     assert "sending them again" in robot.daemon.log.read_text()
 
 
-def test_the_program_prepares_reports_its_wrist_and_hears_the_stem_break(robot):
+def test_the_program_prepares_reports_its_wrist_and_hears_the_stem_break(robot, monkeypatch):
+    ticks = itertools.count()  # readings are 5 ms apart, however this process is scheduled
+    monkeypatch.setattr("softgrip.wrist.time", SimpleNamespace(monotonic=lambda: next(ticks) / 200))
     pick = robot.plan()
     with robot.client.lease() as lease:
         with lease.preparing(pick):
