@@ -4,6 +4,7 @@ The picks are copies of the demo's, with their whole force traces, spread over 1
 """
 
 import contextlib
+import itertools
 import statistics
 import subprocess
 import threading
@@ -121,26 +122,23 @@ def learning(api, count):
 
 def export(api):
     """Also what it costs a stop, since `serve` has the gateway in the same process."""
-    lines, done = [], threading.Event()
+    done = threading.Event()
 
     def read():
         with api.stream("GET", "/picks.csv") as answer:
-            for line in answer.iter_lines():
-                lines.append(len(line))
-                if done.is_set():
-                    return
+            return sum(1 for _ in itertools.takewhile(lambda _: not done.is_set(), answer.iter_lines())) - 1
 
     def stop_ms():
         return median_ms(lambda: api.post("/robots/robot-1/stop"), 100)
 
     idle_ms, started_s = stop_ms(), time.perf_counter()
+    rows = read()
+    rate = rows / (time.perf_counter() - started_s)
     (reader := threading.Thread(target=read)).start()
     busy_ms = stop_ms()
-    reader.join(5)
     done.set()
     reader.join()
-    rate = len(lines) / (time.perf_counter() - started_s)
-    return {"rows_per_s": rate, "stop_idle_ms": idle_ms, "stop_meanwhile_ms": busy_ms}
+    return {"rows": rows, "rows_per_s": rate, "stop_idle_ms": idle_ms, "stop_meanwhile_ms": busy_ms}
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """What a robot's line to its fleet costs a fleet that is slow to answer."""
 
-
 from softgrip.grippers import load_profile
 from softgrip.rpc.server import Server
 from softgrip.settings import load_settings

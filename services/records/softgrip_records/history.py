@@ -27,8 +27,8 @@ SUMMARY = sa.select(
 WITH_FINDINGS = SUMMARY.add_columns(
     picks.c.cultivar.label("assigned_cultivar"), contacts.c.heard_at
 ).outerjoin(contacts, contacts.c.robot_id == picks.c.robot_id)
-NEWEST_FIRST = picks.c.planned_at.desc(), picks.c.pick_id.desc()
 
+_NEWEST_FIRST = picks.c.planned_at.desc(), picks.c.pick_id.desc()
 _AS_STORED = [
     name for name in pb.PickSummary.DESCRIPTOR.fields_by_name if name in WITH_FINDINGS.selected_columns
 ]
@@ -47,20 +47,17 @@ def list_picks(engine: sa.Engine, request: pb.ListPicksRequest) -> pb.ListPicksR
             if (planned_at := db.scalar(found)) is None:
                 raise InputError(f"there is no pick {after!r} to continue after")
             place = planned_at, after
-        rows = db.execute(
-            WITH_FINDINGS.where(in_page(request, place, size + 1)).order_by(*NEWEST_FIRST)
-        ).all()
+        # The page is found in an index alone, so a search reads no row that it will not show.
+        page = page_of(sa.select(picks.c.pick_id), request, place, size + 1)
+        rows = db.execute(WITH_FINDINGS.where(picks.c.pick_id.in_(page)).order_by(*_NEWEST_FIRST)).all()
     return pb.ListPicksResponse(picks=map(summarise, rows[:size]), more=len(rows) > size)
 
 
-def in_page(
-    request: pb.ListPicksRequest, after: tuple[datetime, str] | None, size: int
-) -> sa.ColumnElement[bool]:
-    """The page is found in an index alone, so a search reads no row that it will not show."""
-    page = sa.select(picks.c.pick_id).where(*_conditions(request)).order_by(*NEWEST_FIRST).limit(size)
-    if after:
-        page = page.where(sa.tuple_(picks.c.planned_at, picks.c.pick_id) < after)
-    return picks.c.pick_id.in_(page)
+def page_of(
+    columns: sa.Select[Any], request: pb.ListPicksRequest, after: tuple[datetime, str] | None, size: int
+) -> sa.Select[Any]:
+    page = columns.where(*_conditions(request)).order_by(*_NEWEST_FIRST).limit(size)
+    return page.where(sa.tuple_(picks.c.planned_at, picks.c.pick_id) < after) if after else page
 
 
 def count_picks(engine: sa.Engine, window_s: float) -> list[pb.PickCount]:

@@ -49,11 +49,15 @@ def read_grids(path: Path, sheet: str = "") -> list[Grid]:
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
-    """Text that a spreadsheet would run as a formula is written as text."""
     csv.writer(text := io.StringIO()).writerows(
-        [_FORMULA.sub("'", cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+        [as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
     )
     return text.getvalue()
+
+
+def as_text(cell: str) -> str:
+    """What a spreadsheet would run as a formula, marked as text."""
+    return _FORMULA.sub("'", cell)
 
 
 def records_csv(records: Sequence[Mapping[str, object]]) -> str:
