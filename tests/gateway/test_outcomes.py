@@ -11,7 +11,7 @@ from softgrip.v1 import command_pb2 as pb
 from softgrip.v1.vision_pb2 import Size
 from softgrip_gateway.control.squeeze import AHEAD_S, Forecast
 from softgrip_picker.window import plan_grip
-from tests.gateway.bench import burst, fall, outcome, scaled
+from tests.gateway.bench import burst, fall, order, outcome, scaled
 
 PROFILES = pytest.mark.parametrize("profile", ["rg2-ft", "rg2"])
 
@@ -135,6 +135,26 @@ def test_a_fruit_that_slides_and_is_caught_is_not_called_burst(bench):
     fruit.slip_mm = (0.4 * depth_mm * fruit.diameter_mm / 2) ** 0.5
     bench.wait(1)
     assert (outcome(bench.release()), fruit.dropped) == ("unknown force_lost", False)
+
+
+@pytest.mark.parametrize("noise_n", [0.1, 0.3])
+@pytest.mark.parametrize("load_n", [0.8, 1.1, 1.4])
+def test_a_force_that_comes_and_goes_before_the_touch_is_no_rupture(make, noise_n, load_n):
+    """Noise or a leaf, at each moment of the approach."""
+    bench, outcomes = make(noise_n=noise_n), set()
+    bench.spoil = scaled(diameter_mm=0.85)
+    for number in range(30):
+        bench.acquire()
+        gripping = bench.post(pick_id=str(number), stamp=bench.stamp(), grip=order())
+        bench.wait(0.4 + number / 40)
+        clear_mm = bench.rig.reading().width_mm - bench.rig.fruit.diameter_mm
+        bench.rig.load_n = load_n if clear_mm > 1.5 else 0  # any nearer, and it reads just as a burst does
+        bench.wait(0.15)
+        bench.rig.load_n = 0
+        outcomes.add(outcome(bench.loop.run_until_complete(gripping)))
+        bench.release(str(number))
+        assert not bench.rig.fruit.ruptured
+    assert {"ruptured force_lost", "unknown force_lost"} & outcomes == {"unknown force_lost"}
 
 
 def test_a_resqueeze_that_bursts_the_fruit_is_a_rupture(bench):

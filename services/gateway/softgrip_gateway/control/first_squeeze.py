@@ -13,6 +13,7 @@ from softgrip_gateway.control.watch import GAVE_WAY
 if TYPE_CHECKING:
     from softgrip_gateway.control.sensing import SensingGrasp
 
+CONTACT_N = 0.25
 ROUGH_N = 0.12  # a figure that only aims the next step
 
 _CLOSE_N = 0.045
@@ -82,12 +83,23 @@ class FirstSqueeze:
         if before_n < _SURELY_FRUIT_N:
             if force_n < before_n + sensor.present_error_n:  # that was noise, a leaf or a neighbour
                 self._contact.forget()
-        elif force_n < GAVE_WAY * before_n - 1.5 * sensor.noise_n:
-            detail = f"the force fell from {before_n:.2f} to {force_n:.2f} N"
-            raise Failure(why.REASON_FORCE_LOST, detail, pb.PICK_STATE_RUPTURED)
+        elif force_n < (fallen_n := GAVE_WAY * before_n - 1.5 * sensor.noise_n):
+            sensor.forget()  # a mean from before and after the fall would look like a burst fruit
+            if (force_n := (yield from fingers.measure(_CLOSE_N))) < fallen_n:
+                raise self._fell(before_n, force_n)
         if fingers.reading.stalled and force_n + sensor.lopsided_n < 0.4 * fingers.setting_n - sensor.noise_n:
             raise Failure(why.REASON_SENSOR_FAULT, "the fingers stalled, but sense little force")
         return force_n
+
+    def _fell(self, before_n: float, after_n: float) -> Failure:
+        """A burst fruit still pushes back. `before_n` is rough, and so is the noise that the tare saw."""
+        noise_n, detail = self._sensor.noise_n, f"the force fell from {before_n:.2f} to {after_n:.2f} N"
+        was_fruit = before_n > _SURELY_FRUIT_N + 2 * noise_n
+        pushes_back = after_n > max(CONTACT_N, 3 * self._sensor.error_n)
+        if was_fruit and pushes_back and after_n < GAVE_WAY * before_n - 2.5 * noise_n:
+            return Failure(why.REASON_FORCE_LOST, detail, pb.PICK_STATE_RUPTURED)
+        detail += "; the fruit has burst or slid, or something else touched the fingers"
+        return Failure(why.REASON_FORCE_LOST, detail, pb.PICK_STATE_UNKNOWN)
 
     def _judge(self, force_n: float, *, ending: bool) -> Script[None]:
         """A fruit softer than the crop's reference is weaker too. This only ever lowers the limit."""

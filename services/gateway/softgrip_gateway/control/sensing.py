@@ -7,12 +7,11 @@ from softgrip.v1 import common_pb2 as why
 from softgrip_gateway.control import squeeze
 from softgrip_gateway.control.contact import Contact
 from softgrip_gateway.control.fingers import MIN_STEP_MM, Failure, Script
-from softgrip_gateway.control.first_squeeze import ROUGH_N, FirstSqueeze, InDoubt
+from softgrip_gateway.control.first_squeeze import CONTACT_N, ROUGH_N, FirstSqueeze, InDoubt
 from softgrip_gateway.control.grasp import Grasp
 from softgrip_gateway.control.keeper import Keeper
 from softgrip_gateway.control.watch import ForceWatch, Watch
 
-_CONTACT_N = 0.25
 _SHORT = 0.75
 
 
@@ -42,7 +41,7 @@ class SensingGrasp(Grasp):
     def take(self) -> Script[None]:
         fingers, order = self.fingers, self.order
         narrowest_mm = order.diameter_mm - order.diameter_tolerance_mm
-        yield from self._approach(narrowest_mm, max(MIN_STEP_MM, self._safe_step_mm(2 * _CONTACT_N)))
+        yield from self._approach(narrowest_mm, max(MIN_STEP_MM, self._safe_step_mm(2 * CONTACT_N)))
         force_n = self._sensor.mean_n()
         self._contact_mm = fingers.width_mm + min(2 * limits.MAX_STEP_MM, self.contact.travel_mm(0, force_n))
         try:
@@ -50,7 +49,7 @@ class SensingGrasp(Grasp):
         except InDoubt:
             yield from self._touch_again(narrowest_mm)
             force_n = yield from FirstSqueeze(self, closely=True).run()
-        if force_n < _CONTACT_N:
+        if force_n < CONTACT_N:
             raise self._no_contact()
         if force_n < self.window.hold_min_n:
             raise Failure(why.REASON_TOO_SOFT, f"the deepest safe squeeze gave only {force_n:.2f} N")
@@ -114,18 +113,18 @@ class SensingGrasp(Grasp):
         yield from self.fingers.move(min(self.clear_mm, self._contact_mm + limits.MAX_STEP_MM))
         while self.fingers.width_mm - MIN_STEP_MM > narrowest_mm and self.fingers.goal_mm > narrowest_mm:
             yield from self.fingers.close_by(limits.MAX_STEP_MM / 2, narrowest_mm)
-            if (yield from self.measure(ROUGH_N)) > 1.5 * _CONTACT_N:
+            if (yield from self.measure(ROUGH_N)) > 1.5 * CONTACT_N:
                 return
 
     def _touching(self) -> Script[bool]:
         """Both fingers must: one alone only pushes an off-centre fruit across."""
-        free = self._sensor.mean_n(1) < _CONTACT_N / 2 and not self.fingers.reading.stalled
+        free = self._sensor.mean_n(1) < CONTACT_N / 2 and not self.fingers.reading.stalled
         if free and self.fingers.slow_bus and self.stall_is_safe:
             return False  # at worst, that reading is one step behind
         force_n = yield from self.measure(2 * ROUGH_N)
-        if force_n > _CONTACT_N:
+        if force_n > CONTACT_N:
             force_n = yield from self.fingers.measure(ROUGH_N)
-        touching = force_n > _CONTACT_N + self._sensor.noise_n / 2
+        touching = force_n > CONTACT_N + self._sensor.noise_n / 2
         if self.fingers.reading.stalled and not touching:
             if self._sensor.lopsided_n > self.window.hold_min_n:
                 raise Failure(
