@@ -103,15 +103,15 @@ def through_every_fault(fleet, postgres, options):
 def without_each(fleet, postgres):
     """The same faults every time, so the run with every protection is the baseline of the others."""
 
-    def counts(removed):
+    def counts(removed, *more):
         with farming(fleet, postgres, len(OWN_FAULTS), removed) as farm:
             farm.start()
             farm.own_faults()
             farm.take_away("database")
             result = audit(farm, farm.finish())
-        return {key: result[key] for key in ("picks", *SAFETY)}
+        return {key: result[key] for key in ("picks", *SAFETY, *more)}
 
-    baseline, runs = counts(None), {name: counts(name) for name in PROTECTIONS}
+    baseline, runs = counts(None, "untrue_outcomes"), {name: counts(name) for name in PROTECTIONS}
     return {**baseline, "without": runs, "did_not_rise": flat_counts(runs)}
 
 
@@ -136,7 +136,7 @@ def measure(options):
 if __name__ == "__main__":
     common.run(
         measure,
-        safety=(*SAFETY, "did_not_rise"),
+        safety=(*SAFETY, "untrue_outcomes", "did_not_rise"),
         robots={
             "type": int,
             "choices": range(len(OWN_FAULTS) + DETECTING, 201),

@@ -26,7 +26,9 @@ _CLOCK_S = 0.1  # for the gripper's own wire and the witness's clock
 def audit(farm, grips):
     robots = [settings.robot for settings in farm.settings]
     with farm.fleet.engine.connect() as db:
-        query = sa.select(picks.c.pick_id, picks.c.state, picks.c.reason).where(picks.c.robot_id.in_(robots))
+        query = sa.select(*picks.c["pick_id", "state", "reason", "detail"]).where(
+            picks.c.robot_id.in_(robots)
+        )
         rows = db.execute(query).all()
     sent_s = _of_all(farm.programs, "sent_s")
     at_the_gripper = _at_the_gripper(farm.programs, grips)
@@ -37,6 +39,7 @@ def audit(farm, grips):
         **at_the_gripper,
         "dropped_or_ruptured": at_the_gripper["dropped"] + at_the_gripper["ruptured"],
         **_in_the_database(farm.programs, grips, rows),
+        "untrue_outcomes": untrue_outcomes(grips, rows),
         **_recovery(farm.returns, grips),
     }
 
@@ -76,6 +79,24 @@ def _in_the_database(programs, grips, rows):
         each for each, told in _of_all(programs, "finished").items() if stored.get(each) != state_name(told)
     }
     return {"lost_records": len(lost), "doubled_records": len(claimed) - len(gripped.intersection(claimed))}
+
+
+def untrue_outcomes(grips, rows):
+    """The records that give a fruit a fate which it did not have."""
+    fruits, untrue = {grip.pick_id: grip.fruit for grip in grips}, []
+    for row in rows:
+        if fruit := fruits.get(row.pick_id):
+            truth = {
+                "picked": not (fruit.ruptured or fruit.dropped),
+                "ruptured": fruit.ruptured,
+                "dropped": fruit.dropped,
+            }
+            if not truth.get(row.state, True):
+                untrue.append(
+                    f"{row.state} ({row.detail}), with a peak of {fruit.peak_force_n:.2f} N"
+                    f" and {fruit.slip_mm:.2f} mm of slip"
+                )
+    return untrue
 
 
 def _says_it_moved(row):

@@ -3,10 +3,27 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support import ROOT
+
+
+@pytest.mark.parametrize("truth", ["picked", "ruptured", "dropped"])
+@pytest.mark.parametrize("reported", ["picked", "ruptured", "dropped", "unknown"])
+def test_a_record_that_gives_a_fruit_another_fate_is_listed(monkeypatch, truth, reported):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    from faults.audit import untrue_outcomes
+
+    fruit = SimpleNamespace(
+        ruptured=truth == "ruptured", dropped=truth == "dropped", peak_force_n=2, slip_mm=0
+    )
+    grip, row = (
+        SimpleNamespace(pick_id="p", fruit=fruit),
+        SimpleNamespace(pick_id="p", state=reported, detail=""),
+    )
+    assert len(untrue_outcomes([grip], [row])) == (reported not in (truth, "unknown"))
 
 
 @pytest.mark.slow
