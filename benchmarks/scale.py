@@ -14,6 +14,7 @@ import statistics
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import common
 
@@ -227,8 +228,8 @@ def measure(options):
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     logging.disable(logging.WARNING)  # each robot would report each outage
     with contextlib.ExitStack() as stack:
-        demo, postgres = demo_picks(options.home), Postgres()
-        postgres.start()
+        demo = stack.enter_context(ThreadPoolExecutor()).submit(demo_picks, options.home)
+        (postgres := Postgres()).start()
         stack.callback(postgres.remove)
         fleet = stack.enter_context(Fleet(options.home, url := postgres.new_database(), picker=2))
         replicas, person = (
@@ -236,9 +237,10 @@ def measure(options):
             fleet.admit("ana", "operator"),
         )
         operator = PickerServiceStub(stack.enter_context(open_channel(person.picker_address, person)))
+        admitted = [fleet.admit(f"robot-{n}") for n in range(options.robots or count)]
         robots = [
-            Robot(fleet.admit(f"robot-{n}"), replicas[:: (-1) ** (n // 2)], options.home, demo)
-            for n in range(options.robots or count)
+            Robot(settings, replicas[:: (-1) ** (n // 2)], options.home, demo.result())
+            for n, settings in enumerate(admitted)
         ]
         gc.freeze()
         gc.set_threshold(100_000)  # a sweep would pause every robot at once
