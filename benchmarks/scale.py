@@ -224,7 +224,7 @@ def demo_picks(home):
 
 
 def measure(options):
-    count, sizes = (100, (5, 120, 2, 2)) if options.quick else (1000, (60, 300, 10, 4))
+    count, sizes = (100, (3, 120, 2, 2)) if options.quick else (1000, (60, 300, 10, 4))
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     logging.disable(logging.WARNING)  # each robot would report each outage
     with contextlib.ExitStack() as stack:
