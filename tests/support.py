@@ -95,10 +95,10 @@ class RedisServer:
 class Daemon:
     """A softgrip process, which logs the ports that it took."""
 
-    def __init__(self, log, *arguments, **environment):
+    def __init__(self, log, *arguments, program=(SOFTGRIP,), **environment):
         self.log = log
         with log.open("w") as file:
-            command = [SOFTGRIP, *map(str, arguments)]
+            command = [*program, *map(str, arguments)]
             self.process = subprocess.Popen(command, stderr=file, env=os.environ | environment)
 
     def wait(self):

@@ -160,8 +160,8 @@ def test_jobs_say_what_became_of_their_models(served, page):
     press(page, "Roll back")
     press(page, "Roll back")
     shows(page, f"Rolled back to {HARDNESS}")
-    page.get_by_role("row").filter(has_text="Other versions").first.wait_for()
-    page.locator(".version", has_text="hard.csv").get_by_role("link").click()
+    other_versions = page.locator("td:nth-child(3) .version")  # it is there once the table has reloaded
+    other_versions.filter(has_text="hard.csv").get_by_role("link").click()
     Path("notes.csv").write_text("Tuesday\n")
     page.get_by_label("Data").set_input_files("notes.csv")
     press(page, "Compare")

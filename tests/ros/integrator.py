@@ -34,6 +34,13 @@ sys.modules.update(dict.fromkeys("cv2 PIL onnxruntime scipy sqlalchemy matplotli
 from softgrip_app.cli import main
 main()
 """
+# A weak stem may break unnoticed in the usual noise, and then no event tells of it.
+PLAIN_PULL = """
+from softgrip_sim.physics import conditions, rig
+rig.MODERATE = conditions.IDEAL.but(stem=(1.5, 1.5), friction=(0.7, 0.7))
+from softgrip_app.cli import main
+main()
+"""
 
 
 class Integrator:
@@ -141,7 +148,8 @@ def main():
     assert [
         line.split(":")[1].strip() for line in subprocess.getoutput("ip -o link show up").splitlines()
     ] == ["lo"]
-    server = Daemon(Path("serve.log"), "serve", "--port", free_port(), "--gripper", "mujoco:rg2-ft").wait()
+    serve = "serve", "--port", free_port(), "--gripper", "mujoco:rg2-ft"
+    server = Daemon(Path("serve.log"), *serve, program=(sys.executable, "-c", PLAIN_PULL)).wait()
     arguments = "ros", "--picker", server.address, "--ros-args", "-p", "pose_topic:=/wrist/pose"
     node = subprocess.Popen(
         [sys.executable, "-c", PLAIN, *arguments], env=os.environ | {"PYTHONPATH": sys.argv[1]}
