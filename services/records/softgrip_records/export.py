@@ -1,14 +1,12 @@
 """Picks as CSV, straight from their columns."""
 
-import csv
-import io
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 from softgrip.db import as_utc, reading
-from softgrip.formats.tables.grid import as_text
+from softgrip.formats.tables.grid import csv_text
 from softgrip.v1.records_pb2 import ExportPicksRequest, ExportPicksResponse
 from softgrip_records.history import SUMMARY, moment_of, page_of
 
@@ -29,8 +27,7 @@ def export_page(engine: sa.Engine, request: ExportPicksRequest) -> ExportPicksRe
         _cells(column.type, values)
         for column, values in zip(SUMMARY.selected_columns, zip(*rows, strict=True), strict=False)
     ]
-    csv.writer(text := io.StringIO()).writerows([*([] if after else [_HEADER]), *zip(*columns, strict=True)])
-    page = ExportPicksResponse(csv=text.getvalue())
+    page = ExportPicksResponse(csv=csv_text([*([] if after else [_HEADER]), *zip(*columns, strict=True)]))
     if len(rows) == _PAGE:
         page.next.pick_id = rows[-1].pick_id
         page.next.planned_at.FromDatetime(as_utc(rows[-1].planned_at))
@@ -45,4 +42,4 @@ def _cells(kind: Any, values: tuple[Any, ...]) -> Any:
         return map(_YES_NO.get, values)
     if kind.python_type is datetime:
         return [as_utc(value).isoformat(timespec="milliseconds") for value in values]
-    return map({value: as_text(value) for value in set(values) if value}.get, values)
+    return values

@@ -49,15 +49,14 @@ def read_grids(path: Path, sheet: str = "") -> list[Grid]:
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
-    csv.writer(text := io.StringIO()).writerows(
-        [as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
-    )
+    """Text that a spreadsheet would run as a formula is written as text."""
+    rows = list(rows)
+    # Most cells repeat and few are formulas, so each text is searched once.
+    texts = {cell for row in rows for cell in row if isinstance(cell, str)}
+    if any(map(_FORMULA.search, texts)):
+        rows = [[_FORMULA.sub("'", cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    csv.writer(text := io.StringIO()).writerows(rows)
     return text.getvalue()
-
-
-def as_text(cell: str) -> str:
-    """What a spreadsheet would run as a formula, marked as text."""
-    return _FORMULA.sub("'", cell)
 
 
 def records_csv(records: Sequence[Mapping[str, object]]) -> str:
