@@ -71,7 +71,9 @@ def test_lists_say_when_they_are_loading_empty_or_wrong(page):
     held[0].continue_()
     shows(page, "No picks match")
     page.goto("/#/pick/0123")
-    expect(page.get_by_role("alert")).to_contain_text("There is no pick")
+    shows(page, "No record of this pick")
+    page.goto("/#/job/0123")
+    expect(page.get_by_role("alert")).to_contain_text("There is no job")
 
 
 def test_from_the_fleet_to_one_picks_frame_reasons_and_curve(served, page):

@@ -15,7 +15,7 @@ from softgrip_vision.annotate import annotated_jpeg
 
 
 def write_picks(path: Path, frame: Frame | None, picks: Sequence[Pick], summary: str) -> None:
-    seen = _annotated(frame, picks) if frame else "The picture is no longer kept."
+    seen = _annotated(frame, picks) if frame else "The picture has not arrived yet, or is no longer kept."
     page.write_page(path, "Picks", [summary, seen, *pick_parts(picks)])
 
 

@@ -219,7 +219,7 @@ async def get_frame(backends: BackendsDep, pick_id: Name) -> Response:
     """The camera's picture, with this fruit outlined."""
     found = await ask(backends.picker.GetPick, GetPickRequest(pick_id=pick_id, with_image=True))
     if not found.HasField("image"):
-        raise NotFoundError("the picture is no longer kept")
+        raise NotFoundError("the picture has not arrived yet, or is no longer kept")
     jpeg = await backends.lab.drawing.run(
         lambda: backends.lab.annotated_jpeg(found.image, [found.pick.fruit])
     )

@@ -14,21 +14,26 @@ const STEPS = {
   setting: "Gripper setting",
 };
 
+/** A robot sends its record when it can and the picture after that, so the page waits for both. */
 export function pickPage(_, id) {
   let picture;
   async function load() {
-    const pick = await get(`/picks/${id}`);
-    if (!picture?.url) picture = await objectUrl(`/picks/${id}/frame`).then((url) => ({ url }), (error) => ({ error }));
+    const pick = await get(`/picks/${id}`).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+    if (pick && !picture?.url) picture = await objectUrl(`/picks/${id}/frame`).then((url) => ({ url }), (error) => ({ error }));
     return pick;
   }
-  const recent = (pick) => Date.now() - new Date(pick.planned_at) < 3600_000;
   const page = region(
     load,
-    (pick) => draw(pick, picture, page.reload),
-    (pick) => ["planned", "gripping", "holding"].includes(pick.outcome) && recent(pick) && 2000,
+    (pick) => (pick ? draw(pick, picture, page.reload) : absent(id)),
+    (pick) => (!pick || !picture.url || ["planned", "gripping", "holding"].includes(pick.outcome)) && (isOld(pick) ? 15_000 : 2000),
   );
   return page;
 }
+
+const isOld = (pick) => pick && Date.now() - new Date(pick.planned_at) > 3600_000;
+
+const absent = (id) =>
+  empty("No record of this pick", "The fleet has no pick ", h("code", id), ". The id is wrong, the pick was deleted, or its robot has not sent it yet. It will show here if it arrives.");
 
 export const steps = (why) =>
   h("dl.steps", why.map((step) => [h("dt", `${fixed(step.value)} ${step.unit}`), h("dd", h("strong", STEPS[step.name]), step.why.replace(/(\d) (%|N|mm)/g, "$1\u00a0$2"))]));
