@@ -23,8 +23,8 @@ def state(served):
 def test_an_operator_stops_one_robot_then_all_and_resets(served, page):
     page.goto("/")
     robot = page.get_by_role("region", name="robot-1")
+    expect(robot.get_by_text("Idle")).to_be_visible()
     for button in ("Stop robot-1", "Stop all"):
-        expect(robot.get_by_text("Idle")).to_be_visible()
         press(page, button)
         expect(robot.get_by_text("Stopped")).to_be_visible()
         press(page, "Reset robot-1")
@@ -32,6 +32,7 @@ def test_an_operator_stops_one_robot_then_all_and_resets(served, page):
         assert state(served) == "stopped"
         press(page, "Reset robot-1")
         press(page, "Reset")
+        expect(robot.get_by_text("Idle")).to_be_visible()
     served.api.post("/robots/robot-1/stop")  # by somebody else
     expect(robot.get_by_text("Stopped")).to_be_visible()
     press(page, "Reset robot-1")
@@ -80,7 +81,7 @@ def test_from_the_fleet_to_one_picks_frame_reasons_and_curve(served, page):
     photo, _ = save_scene(berry_scene((2, 0)))
     served.run("pick", photo, "--mm-per-px", 0.2, "--picker", served.daemon.address)
     page.goto("/")
-    shows(page, "Unripe 50 %")
+    shows(page, "Unripe 50 %", "1 picked")
     page.get_by_role("link", name="robot-1").click()
     page.get_by_label("Outcome").select_option("picked")
     press(page, "Show")
