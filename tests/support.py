@@ -27,10 +27,34 @@ def tool(name):
     return shutil.which(name, path=f"{ROOT / '.tools' / 'bin'}{os.pathsep}{os.environ['PATH']}")
 
 
+def _own_ports():
+    """Below the range that the kernel hands out, in blocks that a process claims with a UDP socket."""
+    with contextlib.ExitStack() as claims:
+        for first in range(10_000, 16_000, 50):
+            claim = socket.socket(type=socket.SOCK_DGRAM)
+            if not _binds(claim, first):
+                claim.close()
+                continue
+            claims.enter_context(claim)
+            yield from range(first, first + 50)
+
+
+def _binds(probe, port):
+    with contextlib.suppress(OSError):
+        probe.bind(("127.0.0.1", port))
+        return True
+    return False
+
+
+_PORTS = _own_ports()
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """No other test is given it, so it stays free until its server starts, and while that restarts."""
+    while True:
+        with socket.socket() as probe:
+            if _binds(probe, port := next(_PORTS)):
+                return port
 
 
 def wait_for(condition, timeout_s=60):
