@@ -124,8 +124,14 @@ def same_line(shown, printed):
     lines = [re.sub(r"@\w+", "", line) for line in (shown, printed)]
     lines = [re.sub(r"(picked.*) [\d.]+ *$", r"\1", line) for line in lines]
     words = [NUMBER.sub("#", line).split() for line in lines]
-    figures = zip(*map(NUMBER.findall, lines), strict=True)
-    return words[0] == words[1] and all(itertools.starmap(close, figures))
+    if words[0] != words[1]:
+        return False
+    figures = list(zip(*map(NUMBER.findall, lines), strict=True))
+    if words[0][:2] == ["#", "picked"]:  # noise can make a berry feel soft, which only lowers its limit
+        shown_n, printed_n = map(float, figures.pop(3))
+        if not 0.75 * shown_n <= printed_n <= 1.03 * shown_n:
+            return False
+    return all(itertools.starmap(close, figures))
 
 
 def close(shown, printed):
