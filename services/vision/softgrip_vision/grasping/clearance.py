@@ -29,19 +29,29 @@ class Poses(NamedTuple):
     widths_mm: Lengths  # of the fruit along each closing axis
     openings_mm: Lengths
     tips_mm: Lengths  # past the fruit's centre
+    shifts_mm: Lengths | None = None  # how far the hand has taken the fruit: pose; then x, y, z
 
     def take(self, chosen: NDArray[np.intp]) -> Self:
-        return type(self)(self.axes[:, chosen], *(each[chosen] for each in self[1:]))
+        return type(self)(self.axes[:, chosen], *(each[chosen] for each in self[1:4]))
+
+    def placed_mm(self, places_mm: Points) -> Lengths:
+        """Along each axis of the hand, from the fruit's centre: axis, pose, place."""
+        own_mm = self.axes @ places_mm[:3]
+        if self.shifts_mm is not None:
+            own_mm -= (self.axes * self.shifts_mm).sum(axis=2, keepdims=True)
+        return own_mm
 
 
 def from_fingers_mm(places_mm: Points, poses: Poses, hand: PlacedHand) -> Lengths:
     """Pose by place: to the fingers' way in and their closing, and to the room in front of the fruit."""
-    x, y, z = poses.axes @ places_mm[:3]
+    x, y, z = poses.placed_mm(places_mm)
+    if not x.size:
+        return np.asarray(x)
     widths_mm = poses.widths_mm[:, None]
     # What hangs straight behind the fruit is between the fingertips, and is not touched.
     to_front = _signed(_length(x, y) - _IN_FRONT * widths_mm, z)
     x = np.abs(x)
-    aside = np.maximum(x - poses.openings_mm[:, None] / 2 - hand.thickness_mm, _CLOSED * widths_mm - x)
+    aside = np.maximum(x - (poses.openings_mm[:, None] / 2 + hand.thickness_mm), _CLOSED * widths_mm - x)
     z -= poses.tips_mm[:, None]
     half_mm = np.float32(hand.width_mm / 2)
     to_side = (
@@ -52,17 +62,19 @@ def from_fingers_mm(places_mm: Points, poses: Poses, hand: PlacedHand) -> Length
 
 def from_bodies_mm(places_mm: Points, poses: Poses, hand: PlacedHand, way_in_mm: float) -> Lengths:
     """Pose by place: to the way in of the palm and the camera."""
-    x, y, z = poses.axes @ places_mm[:3]
+    x, y, z = poses.placed_mm(places_mm)
+    if not x.size:
+        return np.asarray(x)
     x += hand.fixed_jaw * poses.openings_mm[:, None] / 2
     z += hand.reach_mm - poses.tips_mm[:, None]
+    hindmost_mm = z.min()
     least_mm: Lengths = np.full_like(x, NOTHING_NEAR_MM)
     for low_mm, high_mm in hand.bodies_mm:
         # Unless the camera's place on the hand is known, what is further in front may be the hand itself.
         back_mm = low_mm[2] - way_in_mm if hand.mounted else -way_in_mm
-        if back_mm < high_mm[2] and z.min(initial=np.inf) < high_mm[2] + way_in_mm / 2:
-            least_mm = np.minimum(
-                least_mm, from_box_mm((x, y, z), np.array([[*low_mm[:2], back_mm], high_mm]))
-            )
+        if back_mm < high_mm[2] and hindmost_mm < high_mm[2] + way_in_mm / 2:
+            swept_mm = np.array([[*low_mm[:2], back_mm], high_mm])
+            least_mm = np.minimum(least_mm, from_box_mm((x, y, z), swept_mm))
     return least_mm
 
 
@@ -77,12 +89,16 @@ def from_box_mm(places_mm: Iterable[Lengths], bounds_mm: Floats) -> Lengths:
 
 def near_mm(places_mm: Points, poses: Poses, radius_mm: float, span_mm: tuple[float, float]) -> Points:
     """Those within `radius_mm` of one of the approaches, in that span of it. A fourth row is their radii."""
+    if not places_mm.size:
+        return places_mm
     approaches = np.array(list(set(map(tuple, poses.axes[2].tolist()))), np.float32)
-    sizes_mm = places_mm[3] if len(places_mm) > 3 else 0
+    margins_mm = places_mm[3] if len(places_mm) > 3 else 0
+    if poses.shifts_mm is not None:
+        margins_mm = margins_mm + np.linalg.norm(poses.shifts_mm, axis=1).max()
     along_mm = approaches @ places_mm[:3]
     aside_mm2 = np.einsum("ap,ap->p", places_mm[:3], places_mm[:3]) - along_mm**2
-    beside = (along_mm > span_mm[0] - sizes_mm) & (along_mm < span_mm[1] + sizes_mm)
-    return places_mm.compress((beside & (aside_mm2 < (radius_mm + sizes_mm) ** 2)).any(axis=0), axis=1)
+    beside = (along_mm > span_mm[0] - margins_mm) & (along_mm < span_mm[1] + margins_mm)
+    return places_mm.compress((beside & (aside_mm2 < (radius_mm + margins_mm) ** 2)).any(axis=0), axis=1)
 
 
 def _length(first_mm: Lengths, second_mm: Lengths) -> Lengths:

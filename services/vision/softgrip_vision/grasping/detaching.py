@@ -15,7 +15,7 @@ from softgrip_vision.frames.boxes import Floats
 from softgrip_vision.grasping import costs
 from softgrip_vision.grasping.cutting import Cutting, best_cut
 from softgrip_vision.grasping.robot import PlacedHand, PlacedReach
-from softgrip_vision.grasping.stem import Stem, stem_beside, stem_of, top_mm, usual_way_up, with_cut_on_axis
+from softgrip_vision.grasping.stem import Stem, stem_beside, stem_of, top_mm, with_cut_on_axis
 from softgrip_vision.grasping.surroundings import Patch, Surroundings
 from softgrip_vision.grasping.vectors import cross, rotation, square_to, unit
 
@@ -44,7 +44,7 @@ def choose(
 ) -> Way | Refusal:
     """The cheapest that the crop allows and the robot can do."""
     facing = reach.facing(hand.approach_to(patch.sight))
-    stem = stem_of(patch, around.grid.depth_mm, crop, hand.sd_mm, facing, usual_way_up(around.fruits))
+    stem = stem_of(patch, around.grid.depth_mm, crop, hand.sd_mm, facing, around.usual_way_up)
     ways = []
     note = ""
     fallback_cost = 0.0

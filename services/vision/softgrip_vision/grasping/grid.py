@@ -34,7 +34,7 @@ class DepthGrid:
         self.step = min(step, min(depth_mm.shape))
         self.spacing_mm = self.step * mm_per_px
         self.distance_mm = distance_mm
-        self.rgb = np.ascontiguousarray(rgb[:: self.step, :: self.step])
+        self.rgb = rgb[:: self.step].take(np.arange(0, rgb.shape[1], self.step), axis=1)
         most = math.ceil(_MOST_SHIFT_RAD * lens.focal_px / self.step)
         shift = _shift(self.rgb, depth_mm[:: self.step, :: self.step], distance_mm, most)
         self.depth_mm: Depth = np.roll(depth_mm, np.rint(self.step * shift).astype(int), (0, 1))
@@ -44,6 +44,10 @@ class DepthGrid:
         self.rays, self.pixels = _rays_and_pixels(lens, z_mm.shape, self.step)
         self.points_mm: Points = np.concatenate([self.rays * z_mm, z_mm[None]])
 
+    def at_mm(self, mask: Mask) -> Points:
+        """Several times quicker than indexing with it."""
+        return self.points_mm.reshape(3, -1).compress(mask.ravel(), axis=1)
+
     def cells(self, length_mm: float) -> int:
         """The odd number of them that is nearest to that length, at the fruit's distance."""
         return 2 * int(length_mm / self.spacing_mm / 2) + 1
@@ -52,7 +56,7 @@ class DepthGrid:
 def like_neighbours(z_mm: Depth) -> NDArray[np.uint8]:
     """For each point, how many of the eight around it lie on its own surface."""
     height, width = z_mm.shape
-    padded_mm = np.pad(z_mm, 1, constant_values=np.nan)
+    padded_mm = cv2.copyMakeBorder(z_mm, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=[math.nan])
     within_mm = _ONE_SURFACE * z_mm
     counts = np.zeros(z_mm.shape, np.uint8)
     for row, column in np.ndindex(3, 3):

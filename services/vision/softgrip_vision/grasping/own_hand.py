@@ -82,7 +82,7 @@ def _share_between_pads(diameter_mm: float, grid: DepthGrid, hand: PlacedHand) -
 def _near_fingers_mm(grid: DepthGrid, hand: PlacedHand, margin_mm: float = 0.6 * _MOST_SHIFT_MM) -> Floats:
     """Point by point, in the hand's frame."""
     near = grid.points_mm[2] < hand.pads_distance_mm + hand.reach_mm + 2 * margin_mm
-    points_mm = hand.place_mm(grid.points_mm[:, near].T.astype(float))
+    points_mm = hand.place_mm(grid.at_mm(near).T.astype(float))
     half_mm = np.array([hand.span_mm + hand.thickness_mm, hand.width_mm / 2, hand.reach_mm]) + margin_mm
     return np.asarray(points_mm[(np.abs(points_mm) < half_mm).all(axis=1)])
 

@@ -109,9 +109,7 @@ class GraspPlanner:
         for i in sorted(found, key=lambda i: found[i][0].options[0].cost + found[i][1].cost):
             search, way = found[i]
             search.run(thorough=order <= _NEXT_TURNS)
-            grasps = filter(None, (self._grasp(each, search, way) for each in search.distinct()))
-            kept = list(itertools.islice(grasps, _GRASPS if order <= _NEAR_TURNS else 1))
-            kept.sort(key=lambda grasp: grasp.cost)
+            kept = self._best_grasps(search, way, _GRASPS if order <= _NEAR_TURNS else 1)
             for rank, grasp in enumerate(kept, start=1):
                 grasp.MergeFrom(pb.Grasp(rank=rank, order=order, frees=frees[i]))
             if kept:
@@ -133,23 +131,33 @@ class GraspPlanner:
                 fruits[i].reason, fruits[i].detail = _WAITING if inside else _OUTSIDE
         return numbers
 
-    def _grasp(self, option: Option, search: Search, way: detaching.Way) -> pb.Grasp | None:
-        """None if the hand would risk too much as it parts the fruit from the plant."""
+    def _best_grasps(self, search: Search, way: detaching.Way, count: int) -> list[pb.Grasp]:
+        """Without any in which the hand would risk too much as it parts the fruit from the plant."""
+        crowd = (search.balls_mm[:3] / (search.balls_mm[:3] ** 2).sum(axis=0) ** 2).sum(axis=1)
+        untried = map(_squared, search.distinct())
+        grasps: list[pb.Grasp] = []
+        while options := list(itertools.islice(untried, count - len(grasps))):
+            motions = [detaching.motions(each.axes, search.patch, way, self._crop, crowd) for each in options]
+            moving_costs = search.moving_costs(options, motions) + costs.WORSE_TURN * np.arange(
+                len(motions[0])
+            )
+            for option, ways, each_cost in zip(options, motions, moving_costs, strict=True):
+                cost = option.cost + way.cost + each_cost.min()
+                if cost < costs.WORTH:
+                    grasps.append(
+                        self._grasp(option._replace(cost=cost), search, way, ways[each_cost.argmin()])
+                    )
+        return sorted(grasps, key=lambda grasp: grasp.cost)
+
+    def _grasp(
+        self, option: Option, search: Search, way: detaching.Way, steps: list[detaching.Step]
+    ) -> pb.Grasp:
         hand = self._hand
         patch = search.patch
-        # The search is in single precision, and a pose should be square to the last digit.
-        approach = unit(option.axes[2])
-        closing = square_to(approach, option.axes[0])
-        axes = np.array([closing, cross(approach, closing), approach])
-        crowd = (search.balls_mm[:3] / (search.balls_mm[:3] ** 2).sum(axis=0) ** 2).sum(axis=1)
-        motions = detaching.motions(axes, patch, way, self._crop, crowd)
-        moving = [search.moving_cost(option, each) + costs.WORSE_TURN * n for n, each in enumerate(motions)]
-        cost = option.cost + way.cost + min(moving)
-        if not cost < costs.WORTH:
-            return None
-        steps = motions[np.argmin(moving)]
+        axes = option.axes
+        closing, _, approach = axes
         pull = detaching.pull_of(approach, way.stem)
-        grasp = pb.Grasp(cost=max(0, cost))
+        grasp = pb.Grasp(cost=max(0, option.cost))
         grasp.centre_mm.extend((patch.centre_mm - (hand.reach_mm - option.tips_mm) * approach).tolist())
         grasp.approach.extend(approach.tolist())
         grasp.closing.extend(closing.tolist())
@@ -174,3 +182,10 @@ class GraspPlanner:
         grasp.pull_to_px.extend(drawn_px[18:])
         detaching.describe(grasp, axes, patch, way, steps)
         return grasp
+
+
+def _squared(option: Option) -> Option:
+    """The search is in single precision, and a pose should be square to the last digit."""
+    approach = unit(option.axes[2])
+    closing = square_to(approach, option.axes[0])
+    return option._replace(axes=np.array([closing, cross(approach, closing), approach]))

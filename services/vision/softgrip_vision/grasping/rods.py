@@ -48,6 +48,7 @@ def _rods_across_rows(
     least = max(4, _SEEN_MM / grid.spacing_mm / stride)
     if runs.shape[1] < least:
         return []
+    runs = runs.astype(np.float32)
     rows = runs[0]
     # Each line goes through two runs that are not far apart, and gives a column, a depth and a width.
     rng = np.random.default_rng(0)
@@ -58,17 +59,18 @@ def _rods_across_rows(
     alike &= np.abs(runs[3] - runs[3, firsts, None]) < _WIDER_MM
     seconds = (alike * rng.random(alike.shape, np.float32)).argmax(axis=1)
     firsts, seconds = firsts[alike.any(axis=1)], seconds[alike.any(axis=1)]
-    slopes = (runs[1:, seconds] - runs[1:, firsts]) / (rows[seconds] - rows[firsts]) * [[1], [1], [0]]
-    within = np.array([_ASIDE_MM / grid.spacing_mm, _DEEPER_MM, _WIDER_MM]).clip(
-        [1, 0, grid.spacing_mm], None
-    )
-    lines = runs[1:, firsts, None] + slopes[..., None] * (rows - rows[firsts, None])
-    on_line = (np.abs(lines - runs[1:, None]) < within[:, None, None]).all(axis=0)
+    slopes = (runs[1:, seconds] - runs[1:, firsts]) / (rows[seconds] - rows[firsts])
+    rises = rows - rows[firsts, None]
+    on_line = np.abs(runs[3] - runs[3, firsts, None]) < max(_WIDER_MM, grid.spacing_mm)
+    for each, slope, within in zip(
+        runs[1:3], slopes, (max(1, _ASIDE_MM / grid.spacing_mm), _DEEPER_MM), strict=False
+    ):
+        on_line &= np.abs(each[firsts, None] + slope[:, None] * rises - each) < within
 
     rods: list[Shape] = []
     while len(rods) < _MOST_RODS and on_line.sum(axis=1).max(initial=0) >= least:
         own = on_line[on_line.sum(axis=1).argmax()].copy()
-        if rod := _rod(runs[:, own], z_mm, rays, grid.spacing_mm, stride):
+        if rod := _rod(runs[:, own].astype(float), z_mm, rays, grid.spacing_mm, stride):
             rods.append(rod)
         on_line = on_line[(on_line & own).sum(axis=1) < on_line.sum(axis=1) / 2]
     return rods

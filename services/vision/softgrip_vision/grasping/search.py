@@ -1,5 +1,6 @@
 """Tries the hand's poses around one fruit, and ranks them by what each is expected to lose."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from softgrip.v1.common_pb2 import REASON_CROWDED, REASON_HIDDEN, REASON_OUT_OF_
 from softgrip_vision.frames.boxes import Floats
 from softgrip_vision.grasping import clearance, costs
 from softgrip_vision.grasping.clearance import NOTHING_NEAR_MM, Lengths, Poses
+from softgrip_vision.grasping.detaching import Step
 from softgrip_vision.grasping.grid import Points
 from softgrip_vision.grasping.robot import PlacedHand, PlacedReach
 from softgrip_vision.grasping.surroundings import Patch, Surroundings
@@ -27,6 +29,7 @@ _HIDDEN = 0.3  # of the hidden share of its diameter, that is added to each gap
 _ROUND = 0.02  # an outline's error alone narrows it by this share of the square of its width
 _AT_ONCE = 24  # poses that are tried against the depth's points
 _MOST_TRIED = 96
+_MOSTLY_BLOCKED = 0.5  # a share of those
 _STRAY_POINTS = 2  # a depth camera invents a few; a twig gives many
 _CARRIED = 2.0  # a neighbour goes along with a fingertip for this many times the way that would clear it
 _EMPTY = 0.45  # of the fruit's width: the fingers close so far if it is not there
@@ -53,10 +56,11 @@ class Option(NamedTuple):
     tips_mm: float  # past the fruit's centre
     clearance_mm: float
 
-    @property
-    def pose(self) -> Poses:
-        sizes_mm = np.array([[self.width_mm], [self.opening_mm], [self.tips_mm]], np.float32)
-        return Poses(self.axes[:, None].astype(np.float32), *sizes_mm)
+
+def _poses_of(options: Sequence[Option]) -> Poses:
+    axes = np.array([each.axes for each in options], np.float32).swapaxes(0, 1)
+    sizes_mm = np.array([(each.width_mm, each.opening_mm, each.tips_mm) for each in options], np.float32)
+    return Poses(axes, *sizes_mm.T)
 
 
 class Search:
@@ -116,50 +120,74 @@ class Search:
             enough = len(self.options) >= (2 * _AT_ONCE if thorough else 1)
             if enough and self.options[0].cost <= self._costs[self._left[0]]:
                 return
-            self._try(self._left[:_AT_ONCE])
+            chosen = self._left[:_AT_ONCE]
             self._left = self._left[_AT_ONCE:]
+            self._try(chosen)
 
     def distinct(self) -> Iterator[Option]:
         """Each comes from another direction than those before it, or closes along another axis."""
-        left = self.options
-        while left:
-            yield left[0]
-            alike = np.abs((np.array([each.axes for each in left]) * left[0].axes).sum(axis=2))
-            left = [each for each, (x, _, z) in zip(left, alike, strict=True) if x < 0.9 or z < 0.99]
+        axes = np.array([each.axes for each in self.options])
+        left = np.ones(len(axes), bool)
+        while left.any():
+            best = left.argmax()
+            yield self.options[best]
+            closing, _, approach = np.abs((axes * axes[best]).sum(axis=2)).T
+            left &= (closing < 0.9) | (approach < 0.99)
 
-    def moving_cost(self, option: Option, steps: Sequence[tuple[Floats, Floats]]) -> float:
-        """As the closed hand takes those axes and shifts the fruit that far. Hard things veto it."""
-        closed = option._replace(opening_mm=option.width_mm)
-        poses = [closed._replace(axes=axes).pose for axes, _ in steps]
-        for pose, (_, shift_mm) in zip(poses, steps, strict=True):
-            if self._from_hard_mm(pose, shift_mm)[0] < self._hand.from_hard_mm:
-                return math.inf
-        if not self._turns:
-            return 0.0
-        together = Poses(*map(np.hstack, zip(option.pose, *poses, strict=True)))
-        pushing = self._pushing_fruit(self._from_fruit_mm(together))
-        return costs.SWEPT * float(pushing.max() - pushing[0])
+    def moving_costs(self, options: Sequence[Option], motions: Sequence[Sequence[Sequence[Step]]]) -> Floats:
+        """For each option, of each way in which the closed hand may then move. Hard things veto one."""
+        closed = [
+            option._replace(axes=step.axes, opening_mm=option.width_mm)
+            for option, ways in zip(options, motions, strict=True)
+            for step in itertools.chain(*ways)
+        ]
+        shape = len(options), len(motions[0]), -1
+        poses = _poses_of(closed)
+        shifts_mm = np.array(
+            [step.shift_mm for ways in motions for step in itertools.chain(*ways)], np.float32
+        )
+        from_hard_mm, _ = self._from_hard_mm(poses._replace(shifts_mm=shifts_mm))
+        totals = np.where(from_hard_mm.reshape(shape).min(axis=2) < self._hand.from_hard_mm, math.inf, 0)
+        if self._turns:
+            at_rest = self._pushing_fruit(self._from_fruit_mm(_poses_of(options)))
+            at_worst = self._pushing_fruit(self._from_fruit_mm(poses)).reshape(shape).max(axis=2)
+            totals += costs.SWEPT * np.maximum(0, at_worst - at_rest[:, None])
+        return totals
 
     def pushed(self) -> list[int]:
         """The neighbours that its best grasp moves."""
-        return [self.neighbours[i] for i in np.flatnonzero(self._from_fruit_mm(self.options[0].pose)[0] < 0)]
+        from_fruit_mm = self._from_fruit_mm(_poses_of(self.options[:1]))[0]
+        return [self.neighbours[i] for i in np.flatnonzero(from_fruit_mm < 0)]
 
-    def _from_hard_mm(self, poses: Poses, shift_mm: Floats | None = None) -> Lengths:
-        """For each pose. With `shift_mm`, the hand has taken the fruit that far from its place."""
-        balls_mm = self._hard_balls_mm
-        if shift_mm is not None:
-            balls_mm = balls_mm - np.append(shift_mm, 0)[:, None].astype(np.float32)
-        near_mm = clearance.near_mm(balls_mm, poses, self._radius_mm + self.far_mm, self._span_mm)
+    def _from_hard_mm(self, poses: Poses) -> tuple[Lengths, Points]:
+        """For each pose. Also gives the balls that are the nearest to those poses that come too near."""
+        by_fingers_mm = clearance.near_mm(
+            self._hard_balls_mm, poses, self._radius_mm + self.far_mm, self._span_mm
+        )
+        by_bodies_mm = self._near_bodies_mm(self._hard_balls_mm, poses)
+        each_mm = self._from_balls_mm(poses, by_fingers_mm, by_bodies_mm)
+        least_mm = each_mm.min(axis=1, initial=NOTHING_NEAR_MM)
+        vetoed_mm = each_mm[least_mm < self._hand.from_hard_mm]
+        nearest = list(set(vetoed_mm.argmin(axis=1).tolist())) if len(vetoed_mm) else []
+        return least_mm, np.hstack([by_fingers_mm, by_bodies_mm])[:, nearest]
+
+    def _from_balls_mm(self, poses: Poses, by_fingers_mm: Points, by_bodies_mm: Points) -> Lengths:
         on_nothing = poses._replace(widths_mm=_EMPTY * poses.widths_mm)
-        to_fingers_mm = clearance.from_fingers_mm(near_mm, on_nothing, self._hand) - near_mm[3]
-        near_mm = self._near_bodies_mm(balls_mm, poses)
-        to_bodies_mm = clearance.from_bodies_mm(near_mm, poses, self._hand, self.way_in_mm) - near_mm[3]
-        return np.asarray(np.hstack([to_fingers_mm, to_bodies_mm]).min(axis=1, initial=NOTHING_NEAR_MM))
+        to_fingers_mm = clearance.from_fingers_mm(by_fingers_mm, on_nothing, self._hand) - by_fingers_mm[3]
+        to_bodies_mm = (
+            clearance.from_bodies_mm(by_bodies_mm, poses, self._hand, self.way_in_mm) - by_bodies_mm[3]
+        )
+        return np.hstack([to_fingers_mm, to_bodies_mm])
 
     def _try(self, chosen: np.ndarray) -> None:
-        from_hard_mm = self._from_hard_mm(self._poses.take(chosen))
-        chosen = chosen[from_hard_mm >= self._hand.from_hard_mm]
-        from_hard_mm = from_hard_mm[from_hard_mm >= self._hand.from_hard_mm]
+        from_hard_mm, in_the_way_mm = self._from_hard_mm(self._poses.take(chosen))
+        is_clear = from_hard_mm >= self._hand.from_hard_mm
+        if is_clear.mean() < _MOSTLY_BLOCKED and len(self._left):
+            # The few balls that vetoed these poses veto most of the rest too, at a small part of the cost.
+            each_mm = self._from_balls_mm(self._poses.take(self._left), in_the_way_mm, in_the_way_mm)
+            self._left = self._left[(each_mm >= self._hand.from_hard_mm).all(axis=1)]
+        chosen = chosen[is_clear]
+        from_hard_mm = from_hard_mm[is_clear]
         if not len(chosen):
             return
         self._tried += len(chosen)
@@ -168,7 +196,7 @@ class Search:
         nearness = np.maximum(0, self.far_mm - from_hard_mm) / (self.far_mm - self._hand.from_hard_mm)
         totals = self._costs[chosen] + leaf_costs + costs.NEAR_HARD * nearness
         room_mm = np.minimum.reduce([self._room_mm[chosen], from_leaves_mm, from_hard_mm])
-        figures = np.array([totals, *poses[1:], room_mm]).T.tolist()
+        figures = np.array([totals, *poses[1:4], room_mm]).T.tolist()
         for (cost, *rest), axes in zip(figures, poses.axes.transpose(1, 0, 2).astype(float), strict=True):
             if cost < costs.WORTH and rest[-1] >= self._least_mm:
                 self.options.append(Option(cost, axes, *rest))

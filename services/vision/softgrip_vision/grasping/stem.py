@@ -1,7 +1,6 @@
 """Where a fruit's stem is in space, from the detector's point on it, or else from depth alone."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,14 +43,6 @@ class Stem(NamedTuple):
 def top_mm(fruit: pb.Fruit, crop: Crop) -> float:
     """From the middle of its widest section to its stem. A tapered fruit is widest near the top."""
     return fruit.size.thickness_mm / 2 * (1 - 0.8 * crop.taper)
-
-
-def usual_way_up(fruits: Sequence[pb.Fruit]) -> Floats | None:
-    """Towards the stems, if the long fruit of a frame hang alike."""
-    axes = np.reshape([fruit.axis[:] for fruit in fruits if fruit.axis], (-1, 3))
-    if len(axes) < 3 or np.linalg.norm(middle := np.median(axes, axis=0)) < 0.7:
-        return None
-    return -unit(middle)
 
 
 def way_up(fruit: pb.Fruit, facing: Floats) -> Floats:

@@ -29,6 +29,7 @@ _RINGS = np.multiply.outer(
     [0.2, -0.2, 0.75, -0.75], np.column_stack([np.cos(_HALF_TURN), np.sin(_HALF_TURN)])
 )
 _BULGE = 0.05  # of its diameter; a sphere has 0.16
+_FLAT_SHARE = 0.7  # of the directions across it
 _BEHIND_MM = 50.0  # past the furthest fruit's skin, nothing is touched
 _AROUND_MM = 130.0  # nor any further from a fruit, by the palm or the camera
 _KNOWN_MM = 7.0  # depth this near a known shape is that shape's
@@ -91,13 +92,13 @@ class Surroundings:
         furthest_mm = _BEHIND_MM + max(each.centre_mm[2] + each.fruit.size.diameter_mm for each in wanted)
         left = (grid.points_mm[2] < furthest_mm) & ~_skins(fruits, grid)
         if hand.mounted:
-            left[left] = ~hand.is_own(grid.points_mm[:, left].T)
+            left[left] = ~hand.is_own(grid.at_mm(left).T)
         self._take_out(fixtures, left)
         self._rods = find_rods(grid, left, furthest_mm)
         self._take_out(self._rods, left)
         hard = unlike_leaves(grid, left)
         self._leaves = left & ~hard
-        self._hard_points_mm = grid.points_mm[:, hard]
+        self._hard_points_mm = grid.at_mm(hard)
         centres_mm = np.array([each.centre_mm for each in wanted])
         shapes = [shape.balls_mm(centres_mm, _AROUND_MM) for shape in (*fixtures, *self._rods)]
         seen_mm = _one_in_each_cube(self._hard_points_mm, 2 * grid.spacing_mm)
@@ -128,7 +129,8 @@ class Surroundings:
         cells = radius_mm / patch.mm_per_px / self.grid.step
         rows = slice(max(0, int(y - cells)), int(y + cells) + 2, every)
         columns = slice(max(0, int(x - cells)), int(x + cells) + 2, every)
-        points_mm = self.grid.points_mm[:, rows, columns][:, self._leaves[rows, columns]]
+        points_mm = self.grid.points_mm[:, rows, columns].reshape(3, -1)
+        points_mm = points_mm.compress(self._leaves[rows, columns].ravel(), axis=1)
         return np.asarray(points_mm - patch.centre_mm[:, None].astype(np.float32))
 
     def is_flat(self, patch: Patch) -> bool:
@@ -137,20 +139,29 @@ class Surroundings:
         at = (patch.middle_px + _RINGS * outline.minor_px / 2) / self.grid.step
         z_mm = sample(self.grid.points_mm[2], at, cv2.INTER_NEAREST)
         bulges_mm = (z_mm[2] + z_mm[3] - z_mm[0] - z_mm[1]) / 2
-        bulges_mm = bulges_mm[np.isfinite(bulges_mm)]
-        return len(bulges_mm) > 2 and bool(
-            np.quantile(np.abs(bulges_mm), 0.7) < _BULGE * patch.fruit.size.diameter_mm
-        )
+        bulges_mm = np.abs(bulges_mm[np.isfinite(bulges_mm)])
+        flat = np.count_nonzero(bulges_mm < _BULGE * patch.fruit.size.diameter_mm)
+        return len(bulges_mm) > 2 and flat > _FLAT_SHARE * len(bulges_mm)
+
+    @functools.cached_property
+    def usual_way_up(self) -> Floats | None:
+        """Towards the stems, if the long fruit hang alike."""
+        axes = np.reshape([fruit.axis[:] for fruit in self.fruits if fruit.axis], (-1, 3))
+        if len(axes) < 3 or np.linalg.norm(middle := np.median(axes, axis=0)) < 0.7:
+            return None
+        return -unit(middle)
 
     @functools.cached_property
     def coarse_leaves_mm(self) -> Points:
         """Those before the furthest fruit."""
-        before = self.grid.points_mm[2] < np.nanmax(self._balls_mm[2])
-        return _one_in_each_cube(self.grid.points_mm[:, self._leaves & before], _COARSE_MM)
+        every = max(1, round(_COARSE_MM / self.grid.spacing_mm))
+        points_mm = self.grid.points_mm[:, ::every, ::every]
+        before = points_mm[2] < np.nanmax(self._balls_mm[2])
+        return np.asarray(points_mm[:, self._leaves[::every, ::every] & before])
 
     def _take_out(self, shapes: Sequence[Shape], left: Mask) -> None:
         for shape in shapes:
-            left[left] = ~shape.holds(self.grid.points_mm[:, left], _KNOWN_MM)
+            left[left] = ~shape.holds(self.grid.at_mm(left), _KNOWN_MM)
 
 
 def _skins(fruits: Sequence[pb.Fruit], grid: DepthGrid) -> Mask:
@@ -167,20 +178,25 @@ def _skins(fruits: Sequence[pb.Fruit], grid: DepthGrid) -> Mask:
         radius_mm = _SKIN * radius_mm + _SKIN_CELLS * grid.spacing_mm
         balls_mm.append((*fruit.centre_mm, radius_mm) if fruit.centre_mm else balls_mm[0])
     inside = owners > 0
-    owners = owners[inside]
-    own_mm = np.array(balls_mm, np.float32)[owners].T
-    radii = np.linalg.norm(grid.points_mm[:, inside] - own_mm[:3], axis=0) / own_mm[3]
+    numbers = owners[inside].astype(np.intp)
+    own_mm = np.array(balls_mm, np.float32).T.take(numbers, axis=1)
+    radii = np.sqrt(((grid.at_mm(inside) - own_mm[:3]) ** 2).sum(axis=0)) / own_mm[3]
+    is_own = radii < 1
     # Further out, only its colour tells a badly read skin from a branch that it rests on.
-    hues = grid.rgb[inside] / (grid.rgb[inside].sum(axis=1, keepdims=True) + np.float32(1))
-    sums = np.array([np.bincount(owners, each * (radii < 1), len(balls_mm)) for each in hues.T]).T
-    unlike = np.abs(hues - (sums / (sums.sum(axis=1, keepdims=True) + 1e-6))[owners]).sum(axis=1)
-    inside[inside] = (radii < 1) | ((radii < _FURTHEST_RADII) & (unlike < _SAME_HUE))
+    colours = grid.rgb.reshape(-1, 3).compress(inside.ravel(), axis=0).T.astype(np.float32, order="C")
+    hues = colours / (colours.sum(axis=0) + 1)
+    sums = np.array([np.bincount(numbers, each * is_own, len(balls_mm)) for each in hues])
+    further = np.flatnonzero(~is_own & (radii < _FURTHEST_RADII))
+    own_hues = (sums / (sums.sum(axis=0) + 1e-6)).take(numbers[further], axis=1)
+    is_own[further] = np.abs(hues.take(further, axis=1) - own_hues).sum(axis=0) < _SAME_HUE
+    inside[inside] = is_own
     return inside
 
 
 def _one_in_each_cube(points_mm: Points, side_mm: float) -> Points:
     cubes = np.floor(points_mm / side_mm).astype(np.int64)
-    _, firsts = np.unique((cubes[2] << 40) + (cubes[1] << 20) + cubes[0], return_index=True)
+    keys = (cubes[2] << 40) + (cubes[1] << 20) + cubes[0]
+    _, firsts = np.unique(keys, return_index=True)
     return np.asarray(points_mm.take(firsts, axis=1))
 
 
