@@ -296,3 +296,22 @@ def test_the_camera_is_where_the_error_puts_it_and_sees_the_fingers():
     too_near = cell.camera.view().nearness > 1 / 0.07
     assert too_near.any()
     assert not cell.camera.take().depth_mm[too_near].any()
+
+
+def deepest_in_a_pad_mm(seed):
+    cell = Cell(seed=seed, clusters=1)
+    world = cell.world
+    pads = {world.model.geom(side).id for side in ("left", "right")}
+    cell.arm.jump_to(pose_of(world.pose_of("fruit 0")[:3, 3], FACING @ rotation_by((0, 0, np.pi / 2))))
+    cell.arm.command_pose(cell.arm.pose)
+    cell.advance(0.5)
+    cell.motor.command(Move(4, 3))
+    depths_mm = []
+    for _ in range(500):
+        cell.advance(0.002)
+        depths_mm.extend(-1000 * each.dist for each in world.data.contact if pads & {*each.geom})
+    return max(depths_mm)
+
+
+def test_a_berry_that_rolls_between_closing_fingers_seldom_sinks_far_into_a_pad():
+    assert 0 < np.median([deepest_in_a_pad_mm(seed) for seed in range(10)]) < 1.2

@@ -23,7 +23,7 @@ from softgrip_sim.cell.scenery import Scenery
 from softgrip_sim.cell.supports import support
 from softgrip_sim.physics.conditions import MIXED_ROWS, RowConditions
 from softgrip_sim.physics.cutter import PARKED_MM, Cutter
-from softgrip_sim.physics.driver import TICK_S, Mechanism
+from softgrip_sim.physics.driver import STEP_S, TICK_S, Mechanism
 from softgrip_sim.physics.hands import SO_101, HandModel
 from softgrip_sim.physics.poses import FACING, pose_of, rotation_by
 from softgrip_sim.physics.world import World
@@ -31,7 +31,6 @@ from softgrip_sim.physics.world import World
 # Of a fruit's strength: the force that is assumed to bruise it. No threshold has been published.
 BRUISING_SHARE = 0.5
 
-_STEP_S = 0.005
 _TROLLEY_M_S = 0.2
 _TROLLEY_M_S2 = 0.5
 _STATIONS = 2  # for each cluster
@@ -82,7 +81,7 @@ class Cell:
         self._over_punnet = self._place_punnet()
 
         self.profile = _profile(self.arm.hand, 2 / drawn["pad_n_mm"] * (1 + drawn["pads_error"]))
-        self.gripper = Mechanism(self.profile, drawn, rng, _STEP_S, self._tick)
+        self.gripper = Mechanism(self.profile, drawn, rng, STEP_S, self._tick)
         self.advance = self.gripper.advance
         self.motor = self.gripper.motor
         self.motor.command(Move(_OPEN_MM, 0))
@@ -94,7 +93,7 @@ class Cell:
         first_m = self.plants_m + self._station_m / 2
         row = grow_row(self.crop, clusters, first_m, drawn, growing)
         hards = support(habit, row, first_m, drawn["hard_gap_mm"], building)
-        self.world = World(row, hards, self.arm.hand, drawn["pad_n_mm"], _STEP_S)
+        self.world = World(row, hards, self.arm.hand, drawn["pad_n_mm"], STEP_S)
         self.gripper.world = self.world
         self.scenery = Scenery(self.world, habit, first_m, drawn, painting)
         self.camera = WristCamera(self.arm, self.world, self.scenery, drawn, seeing)

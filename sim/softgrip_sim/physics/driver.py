@@ -10,6 +10,8 @@ from softgrip.v1.command_pb2 import GripperProfile
 from softgrip_sim.physics.parts import Fingertips, Motor
 from softgrip_sim.physics.world import World
 
+# In longer steps a rolling berry sinks into a pad unfelt, and the fingers run on past their stall.
+STEP_S = 0.002
 TICK_S = 0.02  # of an arm's controller
 _IN_CONTACT_S = 0.006  # between two looks at the world, while the fingers are still
 _TIMEOUT_S = 0.1

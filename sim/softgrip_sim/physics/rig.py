@@ -16,14 +16,13 @@ from softgrip_sim.bodies import unit
 from softgrip_sim.fruit import SimulatedFruit, grow, traits_for
 from softgrip_sim.physics.conditions import MODERATE, PullConditions
 from softgrip_sim.physics.cutter import PARKED_MM
-from softgrip_sim.physics.driver import TICK_S, Driver, Mechanism
+from softgrip_sim.physics.driver import STEP_S, TICK_S, Driver, Mechanism
 from softgrip_sim.physics.hands import RG2_FT
 from softgrip_sim.physics.one_fruit import cluster_of
 from softgrip_sim.physics.parts import PullingArm
 from softgrip_sim.physics.poses import FACING, pose_of
 from softgrip_sim.physics.world import World
 
-_STEP_S = 0.002  # shorter than a row's, for harder pads
 _FINGERS = dataclasses.replace(RG2_FT, finger=(), palm=(), camera=None, has_cutter=False)
 _GRAVITY_M_S2 = 9.81
 
@@ -54,7 +53,7 @@ class PhysicsRig(Driver):
         self._conditions = conditions
         self._rng = random.Random(seed)
         self.drawn = conditions.draw(self._rng)
-        mechanism = Mechanism(simulated, self.drawn, self._rng, _STEP_S, self._tick)
+        mechanism = Mechanism(simulated, self.drawn, self._rng, STEP_S, self._tick)
         super().__init__(mechanism, lambda: asyncio.get_running_loop().time())
         self.arm = PullingArm(self.drawn, self._rng)
         self._settled: Truth | None = Truth()
@@ -80,7 +79,7 @@ class PhysicsRig(Driver):
         )
         room_mm = (self.motor.gap_mm - fruit.diameter_mm) / 2
         cluster = cluster_of(self.fruit, drawn, rng, leaf=rng.random() < drawn["leaf"] and room_mm > 1)
-        world = self.mechanism.world = World([cluster], [], _FINGERS, self.drawn["pad_n_mm"], _STEP_S)
+        world = self.mechanism.world = World([cluster], [], _FINGERS, self.drawn["pad_n_mm"], STEP_S)
         miss_mm = drawn["miss_mm"] * unit([rng.gauss(0, 1) for _ in range(3)])
         if room_mm < 0:  # the fingertips push it ahead of them
             miss_mm[0] = -0.6 * (_FINGERS.fingertip.size_mm[2] + fruit.diameter_mm)
