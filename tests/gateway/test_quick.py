@@ -123,3 +123,16 @@ def test_quick_steps_hold_a_soft_fruit_too_and_keep_a_limit_that_a_stall_would_p
     bench.wait(1)
     assert (outcome(reply), reply.result.HasField("stiffness_n_mm")) == ("holding", False)
     assert bench.rig.fruit.peak_force_n < 3
+
+
+@pytest.mark.parametrize(("profile", "ends_early"), [("rg2-ft", True), ("rg2", False)])
+def test_a_release_ends_while_the_fingers_still_open_if_a_sensor_shows_the_fruit_gone(
+    make, profile, ends_early
+):
+    bench = make(profile=profile)
+    bench.grip(quick=True, opening_mm=40)
+    reply = bench.release(carried_mm=200)
+    assert outcome(reply) == "picked"
+    assert (bench.rig._width_mm < 30) == ends_early
+    bench.wait(2)
+    assert bench.rig._width_mm == pytest.approx(40, abs=0.5)

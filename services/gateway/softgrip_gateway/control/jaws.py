@@ -65,7 +65,8 @@ class Jaws:
         if self.profile.has_force_sensor:
             yield from self._tare(earlier)
 
-    def move(self, width_mm: float) -> Script[None]:
+    def move(self, width_mm: float, enough_mm: float = math.inf) -> Script[None]:
+        """Fingers that have opened past `enough_mm` are left to go on by themselves."""
         yield from self.until_still()
         from_mm = self.width_mm
         sent_s = self.time_s
@@ -73,7 +74,8 @@ class Jaws:
         self.moving = True
         yield Move(width_mm, self.setting_n)
         self._exchange_s = (self.time_s - sent_s) / 2
-        yield from self.until_still(sent_s + self._exchange_s + self.tuned.busy_lag_s - self.time_s, from_mm)
+        busy_by_s = sent_s + self._exchange_s + self.tuned.busy_lag_s
+        yield from self.until_still(busy_by_s - self.time_s, from_mm, enough_mm)
         self.moved_s = self.time_s
         self.moving = False
         self.sensor.forget(keep=2)
@@ -120,10 +122,14 @@ class Jaws:
         yield from self.wait_for(lambda: self.sensor.has(count), self.tuned.longest_mean_s * self._patience)
         return self.sensor.mean_n(count)
 
-    def until_still(self, at_least_s: float = 0.0, from_mm: float = math.nan) -> Script[None]:
+    def until_still(
+        self, at_least_s: float = 0.0, from_mm: float = math.nan, enough_mm: float = math.inf
+    ) -> Script[None]:
         """Fingers that are seen at their goal need not wait `at_least_s`."""
         since_s = self.time_s
         while self.reading.busy or (self.time_s < since_s + at_least_s and not self._arrived(from_mm)):
+            if self.width_mm > enough_mm:
+                return
             if self.time_s > since_s + self.tuned.move_timeout_s:
                 raise ScriptFailure(why.REASON_GRIPPER_FAULT, "the gripper stays busy")
             yield None

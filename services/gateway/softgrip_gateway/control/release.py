@@ -1,5 +1,6 @@
 """Opens the fingers, and says whether the fruit was in them up to then."""
 
+import math
 from collections.abc import Callable
 
 from softgrip.rules.outcomes import Refusal
@@ -33,12 +34,15 @@ class Opener:
         self._result = result
         self._end = end
         self._clear_mm = jaws.opening_mm(order)
+        # The sensor shows that the fruit has gone, so the arm may leave while the fingers open further.
+        self._ends_early = order.quick and jaws.profile.has_force_sensor
+        # Thick pads stop the fingers short of their stroke, so being past the fruit is enough.
+        widest_mm = order.diameter_mm + (0 if self._ends_early else order.diameter_tolerance_mm)
+        self._past_mm = min(self._clear_mm - jaws.tuned.opened_mm, widest_mm + jaws.tuned.opened_mm)
 
     @property
     def clear(self) -> bool:
-        """Thick pads stop the fingers short of their stroke, so being past the fruit is enough."""
-        past_mm = self._order.diameter_mm + self._order.diameter_tolerance_mm + 2 * self._tuned.opened_mm
-        return self._jaws.width_mm > min(self._clear_mm, past_mm) - self._tuned.opened_mm
+        return self._jaws.width_mm > self._past_mm
 
     def open(self, watch: Watch | None) -> Script[None]:
         jaws = self._jaws
@@ -50,7 +54,8 @@ class Opener:
                 yield from self._last_look(watch)
             jaws.setting_n = jaws.profile.floor_n
             freed_mm = min(jaws.width_mm + self._tuned.clearance_mm, jaws.profile.stroke_mm)
-            yield from jaws.move(max(self._clear_mm, freed_mm))
+            enough_mm = max(self._past_mm, from_mm + self._tuned.opened_mm) if self._ends_early else math.inf
+            yield from jaws.move(max(self._clear_mm, freed_mm), enough_mm)
             yield from self.follow_up(watch)
             if self.clear and not self._holding:
                 return
