@@ -76,7 +76,7 @@ CHOICES = {
         ],
         *PULLS,
         *APPROACHES,
-        [{"force_n": each} for each in (4, 5, 6, 8)],
+        [{"force_n": each} for each in (4, 5, 6, 8, 10)],
     ],
 }
 
