@@ -96,6 +96,12 @@ def turn_of(axis: Sequence[float], angle_deg: float) -> Matrix:
     return matrix_of(Pose(position_mm=(0, 0, 0), orientation_xyzw=turn))
 
 
+def angle_deg(first: Matrix, second: Matrix) -> float:
+    """Of the least turn that takes one to the other."""
+    trace = sum(dot(one[:3], other[:3]) for one, other in zip(first[:3], second[:3], strict=True))
+    return math.degrees(math.acos(min(1.0, max(-1.0, (trace - 1) / 2))))
+
+
 def turned(pose_m: Matrix, direction: Sequence[float]) -> Vector:
     return tuple(dot(row[:3], direction) for row in pose_m[:3])
 

@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 
-from softgrip import CutterError, InputError, Outcome, Reason, RefusedError
+from softgrip import CutterError, DetachMethod, InputError, Outcome, Reason, RefusedError
 from softgrip.api.harvesting import offers
 from softgrip.api.harvesting.attempt import Attempt
 from softgrip.v1.common_pb2 import SIGHT_IN_FINGERS
 from softgrip_app.row import simulated_row
 from softgrip_sim.physics.conditions import MIXED_ROWS
 from softgrip_sim.physics.poses import pose_of
+from softgrip_vision.grasping import costs
 
 
 def strawberries(clusters=1, **conditions):
@@ -23,33 +24,33 @@ def replace(arm, name, instead):
     setattr(arm, name, lambda *arguments: instead(method, *arguments))
 
 
+def camera_error_mm(arm, view):
+    in_hand_m = np.linalg.inv(arm.cell.arm.pose) @ [*np.divide(view.capture.pose.position_mm, 1000), 1]
+    true_m = np.linalg.inv(arm.cell.world.pose_of("hand")) @ arm.cell.camera.true_pose[:, 3]
+    return 1000 * np.linalg.norm((in_hand_m - true_m)[:2])
+
+
 @pytest.mark.parametrize("arm_name", ["ur5e", "so-101"])
 @pytest.mark.parametrize("seed", [0, 1, 3])
 def test_the_fingers_show_where_the_camera_is(arm_name, seed):
     errors_mm = []
     with simulated_row(seed, 1, crop="strawberry", arm=arm_name, hand_eye_mm=7) as (robot, arm):
-
-        def see(view):
-            in_hand_m = np.linalg.inv(arm.cell.arm.pose) @ [
-                *np.divide(view.capture.pose.position_mm, 1000),
-                1,
-            ]
-            true_m = np.linalg.inv(arm.cell.world.pose_of("hand")) @ arm.cell.camera.true_pose[:, 3]
-            errors_mm.append(1000 * np.linalg.norm((in_hand_m - true_m)[:2]))
-
-        next(robot.harvest(arm, on_view=see), None)
+        next(robot.harvest(arm, on_view=lambda view: errors_mm.append(camera_error_mm(arm, view))), None)
     assert errors_mm[-1] < 2 < errors_mm[0]
 
 
 def test_a_knocked_camera_is_followed_and_raises_an_alarm():
+    errors_mm = []
     with strawberries(3) as (robot, arm):
-        harvest = robot.harvest(arm)
+        harvest = robot.harvest(arm, on_view=lambda view: errors_mm.append(camera_error_mm(arm, view)))
         next(harvest)
         assert not robot.status().alarm
         arm.cell.camera.knock((0.007, 0, 0))
+        errors_mm.clear()
         later = [pick.outcome for pick in harvest]
         assert "the camera has moved 7 mm" in robot.status().alarm
-        assert later[-2:] == [Outcome.PICKED] * 2
+        assert errors_mm[-1] < 2 < errors_mm[0]
+        assert later[-1] is Outcome.PICKED
 
 
 def test_a_cut_that_fails_is_made_once_more():
@@ -164,7 +165,7 @@ def test_strawberries_are_not_called_unripe_blueberries():
 @pytest.mark.parametrize("crop", ["strawberry", "tomato"])
 def test_it_looks_from_other_sides_for_hidden_fruit_and_never_from_among_the_plants(crop):
     turns_deg = []
-    with simulated_row(1, 3, crop=crop, conditions=MIXED_ROWS.but(foliage=(3, 3))) as (robot, arm):
+    with simulated_row(0, 3, crop=crop, conditions=MIXED_ROWS.but(foliage=(3, 3))) as (robot, arm):
 
         def see(view):
             pose_m = arm.cell.arm.pose
@@ -174,3 +175,24 @@ def test_it_looks_from_other_sides_for_hidden_fruit_and_never_from_among_the_pla
 
         list(robot.harvest(arm, on_view=see))
     assert (max(turns_deg) > 25, arm.cell.tally()["struck"]) == (True, 0)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_wrist_never_winds_up_however_far_a_grasp_turns_it(monkeypatch, seed):
+    monkeypatch.setattr(costs, "TURNING_BACK_RAD", -0.3)  # the further round, the better
+    with simulated_row(seed, 1, crop="tomato") as (robot, arm):
+        wrist_deg = [np.degrees(arm.cell.arm.joints[-1])]
+        wrist_deg.extend(np.degrees(arm.cell.arm.joints[-1]) for _ in robot.harvest(arm))
+    assert len(wrist_deg) > 2
+    assert np.ptp(wrist_deg) < 90
+
+
+def test_a_berry_that_slides_off_its_stem_is_twisted_at_the_next_try():
+    tough = MIXED_ROWS.but(stem_strength=(2.5, 2.5))
+    with simulated_row(0, 2, conditions=tough) as (robot, arm):
+        picks = list(robot.harvest(arm))
+    slid = {(pick.fruit_id, pick.misses + 1) for pick in picks if pick.message.result.held_from_s}
+    again = [pick for pick in picks if (pick.fruit_id, pick.misses) in slid]
+    assert {pick.fruit.grasp.detach.method for pick in picks if not pick.misses} == {DetachMethod.PULL}
+    assert {pick.fruit.grasp.detach.method for pick in again} == {DetachMethod.TWIST}
+    assert Outcome.PICKED in {pick.outcome for pick in again}

@@ -199,12 +199,16 @@ def test_with_no_stem_seen_it_says_so_and_offers_what_else_the_crop_allows(plan)
 
 
 @pytest.mark.parametrize(
-    ("x_mm", "z_mm", "expected"), [(3, 222, "left"), (0, 233, "drawn"), (14, 280, "cut")]
+    ("xs_mm", "z_mm", "expected"),
+    [([-19, 3, 25], 222, "left"), ([3], 222, "drawn"), ([0], 233, "drawn"), ([14], 280, "cut")],
 )
-def test_no_cut_is_made_into_another_fruit(plan, x_mm, z_mm, expected):
+def test_no_cut_is_made_into_another_fruit(plan, xs_mm, z_mm, expected):
     def hang_another(view):
         size = pb.Size(diameter_mm=24, thickness_mm=24)
-        view.fruits.append(pb.Fruit(centre_mm=[x_mm, -34, z_mm], size=size, maturity=pb.MATURITY_IMMATURE))
+        for x_mm in xs_mm:
+            view.fruits.append(
+                pb.Fruit(centre_mm=[x_mm, -34, z_mm], size=size, maturity=pb.MATURITY_IMMATURE)
+            )
 
     fruit = plan(strawberry(222), seen=hang_another)[0]
     assert ("left" if not fruit.grasp else "drawn" if fruit.grasp.detach.draw_pose_m else "cut") == expected
@@ -228,7 +232,7 @@ def test_a_blueberry_is_pulled_or_twisted_and_the_motion_is_drawn(plan):
     assert back_m == pytest.approx(np.eye(4) - np.diag([0, 0, 0.04], k=1), abs=1e-9)
     *_, turned_m, _ = np.linalg.inv(twisted.grasp.pose_m) @ np.array(twisted.grasp.detach.poses_m)
     assert np.abs(Rotation.from_matrix(turned_m[:3, :3]).as_rotvec(True)) == pytest.approx(
-        [0, 0, 60], abs=1e-6
+        [0, 0, 90], abs=1e-6
     )
 
     arrays = strawberry()

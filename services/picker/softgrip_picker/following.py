@@ -73,6 +73,7 @@ class Following:
                 grasp_unripe=plan.HasField("maturity_range"),
                 grasping=plan.grasping,
                 passed_over=live.passed_over(),
+                tough=live.tough(),
                 offered=live.offered,
                 holding=bool(robot.active_pick_id),
                 questions=request.questions,

@@ -70,6 +70,10 @@ class LivePlans:
         """The tracks that will not be offered."""
         return [track_id for track_id, fruit in self._fruits.items() if fruit.state in _PASSED_OVER]
 
+    def tough(self) -> list[int]:
+        """The tracks whose fruit has slid out of the fingers."""
+        return [track_id for track_id, fruit in self._fruits.items() if fruit.slid]
+
     async def update(self, fresh: Sequence[Pick]) -> tuple[FollowResponse, list[Pick]]:
         """From this frame's verdicts, what to offer. Also gives those whose record needs this frame."""
         seen = [(self._recall(pick), pick) for pick in fresh]

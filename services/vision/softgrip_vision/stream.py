@@ -54,6 +54,7 @@ class TrackedCamera:
                     alone=measured,
                     last_closing=track.closing if track else None,
                     passed_over=fused.track_id in passed_over,
+                    tough=fused.track_id in request.tough,
                 )
             response.findings.CopyFrom(view.plan_grasps(request, response.tracked))
         for fruit, track in zip(view.fruits, tracks, strict=True):

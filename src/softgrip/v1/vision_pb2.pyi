@@ -198,6 +198,7 @@ class TrackRequest(_message.Message):
     PASSED_OVER_FIELD_NUMBER: _builtins.int
     OFFERED_FIELD_NUMBER: _builtins.int
     QUESTIONS_FIELD_NUMBER: _builtins.int
+    TOUGH_FIELD_NUMBER: _builtins.int
     grasp_unripe: _builtins.bool
     """As in MeasureRequest."""
     holding: _builtins.bool
@@ -226,6 +227,10 @@ class TrackRequest(_message.Message):
     def questions(self) -> Global___Questions:
         """What else to look for."""
 
+    @_builtins.property
+    def tough(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Tracks whose fruit has been held, and has stayed on the plant."""
+
     def __init__(
         self,
         *,
@@ -237,10 +242,11 @@ class TrackRequest(_message.Message):
         passed_over: _abc.Iterable[_builtins.int] | None = ...,
         offered: _abc.Iterable[_builtins.int] | None = ...,
         questions: Global___Questions | None = ...,
+        tough: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["capture", b"capture", "frame", b"frame", "grasping", b"grasping", "questions", b"questions"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["capture", b"capture", "frame", b"frame", "grasp_unripe", b"grasp_unripe", "grasping", b"grasping", "holding", b"holding", "offered", b"offered", "passed_over", b"passed_over", "questions", b"questions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["capture", b"capture", "frame", b"frame", "grasp_unripe", b"grasp_unripe", "grasping", b"grasping", "holding", b"holding", "offered", b"offered", "passed_over", b"passed_over", "questions", b"questions", "tough", b"tough"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -400,8 +406,11 @@ class TrackedFruit(_message.Message):
     ALONE_FIELD_NUMBER: _builtins.int
     LAST_CLOSING_FIELD_NUMBER: _builtins.int
     PASSED_OVER_FIELD_NUMBER: _builtins.int
+    TOUGH_FIELD_NUMBER: _builtins.int
     passed_over: _builtins.bool
     """It will not be offered, and so needs no grasp."""
+    tough: _builtins.bool
+    """It has been held and has stayed on the plant, so a plain pull will not part it."""
     @_builtins.property
     def fused(self) -> Global___Fruit:
         """With its size and ripeness fused over its views, before any grasp was sought."""
@@ -421,10 +430,11 @@ class TrackedFruit(_message.Message):
         alone: Global___Fruit | None = ...,
         last_closing: _abc.Iterable[_builtins.float] | None = ...,
         passed_over: _builtins.bool = ...,
+        tough: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["alone", b"alone", "fused", b"fused"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alone", b"alone", "fused", b"fused", "last_closing", b"last_closing", "passed_over", b"passed_over"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alone", b"alone", "fused", b"fused", "last_closing", b"last_closing", "passed_over", b"passed_over", "tough", b"tough"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

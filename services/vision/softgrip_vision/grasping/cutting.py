@@ -16,12 +16,14 @@ from softgrip_vision.grasping.surroundings import Patch, Surroundings
 from softgrip_vision.grasping.vectors import cross, square_to
 
 _ABOVE_MM = np.array([8.5, 11, 14, 18])  # the fruit's top; any lower, and the cutter presses on it
-_DRAWS_MM = np.array([0, 14, 26.0])
+_DRAWS_MM = np.array([(0, 0), (0, 14), (0, 24), (-17, 0), (17, 0), (-14, 12), (14, 12.0)])  # across, and back
 _ASIDE_MM = np.array([0, -3.5, 3.5])
-_DEEPER_MM = np.array([0, -4.5])
+_DEEPER_MM = np.array([5, 0, -4.5])
+_LEAN_SD_MM = 5.5  # of a stem, along the approach
+_LEAN_IN_DRAW = 0.25  # of a draw back, likewise
 _NEAR_MM = 20.0
 _DRAW_SHARE = 0.12  # of the stem's reach: the most that it allows without a pull
-_DRAW_RISE = 0.2  # of a draw: the fruit swings on its stem
+_DRAW_RISE = 0.3  # of a draw: the fruit swings on its stem
 _STEM_MM = 100  # the length of a stem that is cut, assumed
 _DRAGGED_MM = 3.0  # what is less far behind a stem comes along when that is drawn
 _OWN_MM = 3.0  # from its line, with the cut's own error
@@ -46,25 +48,34 @@ def best_cut(
     along = stem.direction
     approach = square_to(along, hand.approach_to(patch.sight))
     axes = np.array([cross(-along, approach), -along, approach])
-    draws_mm = _DRAWS_MM[_DRAW_SHARE * crop.stem_reach_mm >= _DRAWS_MM]
-    choices_mm = np.meshgrid(_ABOVE_MM, draws_mm, _ASIDE_MM, _DEEPER_MM)
-    above_mm, draws_mm, aside_mm, deeper_mm = (each.ravel() for each in choices_mm)
+    allowed = np.flatnonzero(np.hypot(*_DRAWS_MM.T) <= _DRAW_SHARE * crop.stem_reach_mm)
+    choices = np.meshgrid(_ABOVE_MM, allowed, _ASIDE_MM, _DEEPER_MM)
+    above_mm, draws, aside_mm, deeper_mm = (each.ravel() for each in choices)
+    across_mm, back_mm = _DRAWS_MM[draws].T
+    draws_mm = np.hypot(across_mm, back_mm)
+    shifts_mm = np.array([across_mm, -_DRAW_RISE * draws_mm, -back_mm])  # of the fruit, along the jaws' axes
     points_mm = top + np.column_stack([aside_mm, -above_mm, deeper_mm]) @ axes
 
     def placed_mm(places_mm: Floats | Points) -> Lengths:
         """In the jaws' frame: axis, cut, place. What is not dragged stays behind in a draw."""
         own_mm = (axes @ places_mm)[:, None] - (axes @ points_mm.T)[..., None]
-        own_mm[2] += draws_mm[:, None] * (own_mm[2] + deeper_mm[:, None] > _DRAGGED_MM)
+        own_mm[:2] -= shifts_mm[:2, :, None]
+        own_mm[2] += back_mm[:, None] * (own_mm[2] + deeper_mm[:, None] > _DRAGGED_MM)
         return np.asarray(own_mm, np.float32)
 
     # All that the open jaws pass on their way out ends up between them.
     swept_mm = hand.jaws_mm - [[0, 0, _STEM_MM], [0, 0, 0]]
-    totals = costs.DRAW_MM * draws_mm + costs.CUT_HEIGHT_MM * above_mm
+    tall_mm = swept_mm * [1, _STEM_MM, 1]
+    totals = costs.DRAW_MM * draws_mm + costs.CUT_HEIGHT_MM * (above_mm - _ABOVE_MM[0])
     totals += costs.GASH * _chance(above_mm, cut.sd_mm)
 
-    own_mm = np.array([[-aside_mm], [0 * aside_mm], [-deeper_mm]], np.float32)
-    tall_mm = swept_mm * [1, _STEM_MM, 1]
-    totals += costs.UNCUT * _chance(-from_box_mm(own_mm, tall_mm)[0], cut.sd_mm)
+    (_, _, hinge_mm), (half_mm, _, tips_mm) = hand.jaws_mm
+    lean_sd_mm = np.hypot(_LEAN_SD_MM, _LEAN_IN_DRAW * back_mm)
+    beside = _chance(half_mm - np.abs(aside_mm), cut.sd_mm)
+    beyond = _chance(tips_mm + deeper_mm, lean_sd_mm)
+    # The jaws push a stem that is a little too near along with them, and still cut it.
+    too_near = _chance(-hinge_mm - deeper_mm, _LEAN_SD_MM / 2)
+    totals += costs.UNCUT * (beside + beyond + too_near)
 
     seen_mm = around.leaves_mm(patch, patch.fruit.size.thickness_mm + _ABOVE_MM[-1] + 10)
     x, y, z = axes @ (seen_mm - top[:, None])
@@ -92,13 +103,13 @@ def best_cut(
 
     hard = around.hard_mm(patch)
     hard = hard[:, np.linalg.norm(hard[:3] - top[:, None], axis=0) < 2 * _NEAR_MM + hard[3]]
-    x, y, z = (axes @ hard[:3])[:, None] - (axes @ points_mm.T)[..., None]
-    places_mm = np.array([x, y, z + draws_mm[:, None]], np.float32)
+    jaws_mm = axes @ points_mm.T + shifts_mm
+    places_mm = np.asarray((axes @ hard[:3])[:, None] - jaws_mm[..., None], np.float32)
     room_mm = (from_box_mm(places_mm, hand.housing_mm) - hard[3]).min(axis=1, initial=math.inf)
     totals += room_mm < hand.from_hard_mm
 
     best = totals.argmin()
-    drawn_mm = draws_mm[best] * (_DRAW_RISE * along - approach)
+    drawn_mm = shifts_mm[:, best] @ axes
     # The stem's far end stays on the plant, so the cut comes a little less far than the fruit.
     return Cutting(float(totals[best]), points_mm[best] - drawn_mm * above_mm[best] / _STEM_MM, drawn_mm)
 

@@ -31,6 +31,10 @@ class Way(NamedTuple):
     cost: float
     cutting: Cutting | None = None
 
+    @property
+    def turns(self) -> bool:
+        return self.method in (pb.DETACH_METHOD_BEND, pb.DETACH_METHOD_TWIST)
+
 
 class Step(NamedTuple):
     """Where the hand has taken the fruit."""
@@ -40,17 +44,28 @@ class Step(NamedTuple):
 
 
 def choose(
-    patch: Patch, around: Surroundings, crop: Crop, robot: pb.Grasping, hand: PlacedHand, reach: PlacedReach
+    patch: Patch,
+    around: Surroundings,
+    crop: Crop,
+    robot: pb.Grasping,
+    hand: PlacedHand,
+    reach: PlacedReach,
+    *,
+    tough: bool,
 ) -> Way | Refusal:
-    """The cheapest that the crop allows and the robot can do."""
+    """The cheapest that the crop allows and the robot can do. A `tough` fruit has withstood a try."""
     facing = reach.facing(hand.approach_to(patch.sight))
     stem = stem_of(patch, around.grid.depth_mm, crop, hand.sd_mm, facing, around.usual_way_up)
+    possible = [name for name in crop.detach if not robot.detach or _METHODS[name] in robot.detach]
     ways = []
     note = ""
     fallback_cost = 0.0
     for name in crop.detach:
-        if robot.detach and _METHODS[name] not in robot.detach:
+        if name not in possible:
             note = note or f"the robot cannot {name}"
+            continue
+        if tough and name == "pull" and {"bend", "twist"} & set(possible):
+            note = "it has slid out of the fingers before"
             continue
         if name == "bend" and not stem:
             stem = stem_beside(patch, around, hand.approach_to(patch.sight))
@@ -84,7 +99,8 @@ def motions(axes: Floats, patch: Patch, way: Way, crop: Crop, crowd: Floats) -> 
     stem = way.stem
     approach = axes[2]
     if way.cutting:
-        return [[Step(axes, way.cutting.drawn_mm - crop.detach_pull_mm * approach)]]
+        drawn_mm = way.cutting.drawn_mm
+        return [[Step(axes, drawn_mm), Step(axes, drawn_mm - crop.detach_pull_mm * approach)]]
     away_mm = crop.detach_pull_mm * pull_of(approach, stem)
     if way.method == pb.DETACH_METHOD_PULL:
         return [[Step(axes, away_mm)]]
@@ -127,7 +143,7 @@ def describe(grasp: pb.Grasp, axes: Floats, patch: Patch, way: Way, steps: Seque
         detach.cut_sd_mm = stem.cut.sd_mm
         if drawn_mm.any():
             detach.draw_pose.CopyFrom(_pose(axes, patch.centre_mm + drawn_mm + origin_mm @ axes))
-    for step in steps:
+    for step in steps[1:] if way.cutting else steps:  # a cut's first step is its draw
         detach.poses.append(_pose(step.axes, patch.centre_mm + step.shift_mm + origin_mm @ step.axes))
     tips_mm = [tip_mm @ axes, *(step.shift_mm + tip_mm @ step.axes for step in steps)]
     detach.path_px.extend(patch.pixels(np.array(tips_mm)).ravel().tolist())

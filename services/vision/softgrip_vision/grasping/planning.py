@@ -26,6 +26,7 @@ from softgrip_vision.grasping.vectors import cross, square_to, unit
 _GRASPS = 6  # for each fruit whose turn is near
 _NEAR_TURNS = 8
 _NEXT_TURNS = 2  # these get more to choose from, even if the first is good
+_MANY_OPTIONS = 48
 _USUAL_DISTANCE_MM = 200.0
 _OUTSIDE = Refusal(REASON_OUT_OF_REACH, "it is outside the arm's reach")
 _FLAT = Refusal(REASON_HIDDEN, "its depth is flat, so it is a leaf or is behind one")
@@ -81,35 +82,30 @@ class GraspPlanner:
         self, patches: Mapping[int, Patch], around: Surroundings, wanted: Mapping[int, pb.TrackedFruit]
     ) -> None:
         fruits = around.fruits
-        found: dict[int, tuple[Search, detaching.Way]] = {}
+        found: dict[int, Search] = {}
         for i, patch in patches.items():
             if around.is_flat(patch):
                 fruits[i].reason, fruits[i].detail = _FLAT
                 continue
-            way = detaching.choose(patch, around, self._crop, self._grasping, self._hand, self._reach)
+            way = detaching.choose(
+                patch, around, self._crop, self._grasping, self._hand, self._reach, tough=wanted[i].tough
+            )
             if isinstance(way, Refusal):
                 fruits[i].reason, fruits[i].detail = way
                 continue
-            search = Search(
-                patch,
-                around,
-                self._hand,
-                self._reach,
-                axis=way.stem.direction if way.stem and self._crop.is_long else None,
-                cut_mm=way.cutting.point_mm if way.cutting else None,
-                earlier=wanted[i].last_closing[:],
-                turns=way.method in (pb.DETACH_METHOD_BEND, pb.DETACH_METHOD_TWIST),
-            )
+            search = Search(patch, around, self._hand, self._reach, way, wanted[i].last_closing[:])
             search.run()
             fruits[i].reason, fruits[i].detail = search.refusal
             if search.options and search.options[0].cost + way.cost < costs.WORTH:
-                found[i] = search, way
-        frees = Counter(pushed for search, _ in found.values() for pushed in search.pushed())
+                found[i] = search
+        frees = Counter(pushed for search in found.values() for pushed in search.pushed())
         order = 1
-        for i in sorted(found, key=lambda i: found[i][0].options[0].cost + found[i][1].cost):
-            search, way = found[i]
-            search.run(thorough=order <= _NEXT_TURNS)
-            kept = self._best_grasps(search, way, _GRASPS if order <= _NEAR_TURNS else 1)
+        for i in sorted(found, key=lambda i: found[i].options[0].cost + found[i].way.cost):
+            search = found[i]
+            count = _GRASPS if order <= _NEAR_TURNS else 1
+            search.run(_MANY_OPTIONS if order <= _NEXT_TURNS else 1)
+            while not (kept := self._best_grasps(search, count)) and not search.is_spent:
+                search.run(len(search.options) + _MANY_OPTIONS)
             for rank, grasp in enumerate(kept, start=1):
                 grasp.MergeFrom(pb.Grasp(rank=rank, order=order, frees=frees[i]))
             if kept:
@@ -131,8 +127,9 @@ class GraspPlanner:
                 fruits[i].reason, fruits[i].detail = _WAITING if inside else _OUTSIDE
         return numbers
 
-    def _best_grasps(self, search: Search, way: detaching.Way, count: int) -> list[pb.Grasp]:
+    def _best_grasps(self, search: Search, count: int) -> list[pb.Grasp]:
         """Without any in which the hand would risk too much as it parts the fruit from the plant."""
+        way = search.way
         crowd = (search.balls_mm[:3] / (search.balls_mm[:3] ** 2).sum(axis=0) ** 2).sum(axis=1)
         untried = map(_squared, search.distinct())
         grasps: list[pb.Grasp] = []
@@ -144,16 +141,13 @@ class GraspPlanner:
             for option, ways, each_cost in zip(options, motions, moving_costs, strict=True):
                 cost = option.cost + way.cost + each_cost.min()
                 if cost < costs.WORTH:
-                    grasps.append(
-                        self._grasp(option._replace(cost=cost), search, way, ways[each_cost.argmin()])
-                    )
+                    grasps.append(self._grasp(option._replace(cost=cost), search, ways[each_cost.argmin()]))
         return sorted(grasps, key=lambda grasp: grasp.cost)
 
-    def _grasp(
-        self, option: Option, search: Search, way: detaching.Way, steps: list[detaching.Step]
-    ) -> pb.Grasp:
+    def _grasp(self, option: Option, search: Search, steps: list[detaching.Step]) -> pb.Grasp:
         hand = self._hand
         patch = search.patch
+        way = search.way
         axes = option.axes
         closing, _, approach = axes
         pull = detaching.pull_of(approach, way.stem)

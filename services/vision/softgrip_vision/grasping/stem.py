@@ -16,8 +16,9 @@ _RADIUS_MM = 2.5  # around a point on a stem, in which its depth is sought
 _READINGS = 4  # the least that show a stem
 _ABOVE_MM = (8, 12, 16)  # the fruit's top: the slices in which depth is searched for one, past the sepals
 _SLICE_MM = 5
-_ASIDE_MM = 9  # from the fruit's axis, likewise
-_BESIDE_MM = 12  # from a round fruit's skin, likewise
+_ASIDE_MM = 7  # from the fruit's axis, likewise
+_DEPTH_COUNTS = 0.55  # towards that distance
+_BESIDE_MM = 12  # from a round fruit's skin, where its stem is sought
 _PLAIN_VIEW = 0.6  # the share of a fruit that must be seen to trust its axis
 _ALIKE = math.cos(math.radians(50))
 _THIN_SHARE = 0.7  # of the readings beside a stem that must be its own, or it is a leaf
@@ -134,7 +135,9 @@ def _thin_thing(patch: Patch, depth_mm: Depth, upwards: Floats, height_mm: float
     )
     along_mm = offsets_mm @ upwards
     aside_mm = offsets_mm - along_mm[:, None] * upwards
-    from_axis_mm = np.linalg.norm(aside_mm, axis=1)
+    # The picture shows how a fruit leans sideways, and not how it leans away.
+    deeper_mm = aside_mm @ patch.sight
+    from_axis_mm = np.linalg.norm(aside_mm - (1 - _DEPTH_COUNTS) * deeper_mm[:, None] * patch.sight, axis=1)
     in_slice = np.abs(along_mm - height_mm) < _SLICE_MM / 2
     near = np.flatnonzero(in_slice & (from_axis_mm < _ASIDE_MM))
     if len(near) < _READINGS:

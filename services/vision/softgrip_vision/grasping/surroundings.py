@@ -141,7 +141,7 @@ class Surroundings:
         bulges_mm = (z_mm[2] + z_mm[3] - z_mm[0] - z_mm[1]) / 2
         bulges_mm = np.abs(bulges_mm[np.isfinite(bulges_mm)])
         flat = np.count_nonzero(bulges_mm < _BULGE * patch.fruit.size.diameter_mm)
-        return len(bulges_mm) > 2 and flat > _FLAT_SHARE * len(bulges_mm)
+        return len(bulges_mm) > 2 and bool(flat > _FLAT_SHARE * len(bulges_mm))
 
     @functools.cached_property
     def usual_way_up(self) -> Floats | None:

@@ -25,6 +25,11 @@ def cross(first: Floats, second: Floats) -> Floats:
     return np.array(poses.cross(first.tolist(), second.tolist()))
 
 
+def angles_rad(axes: Floats, from_axes: Floats) -> Floats:
+    """Of the turn to each of many poses, whose axes are by axis and then by pose, from one whose are rows."""
+    return np.asarray(np.arccos(((np.einsum("apx,ax->p", axes, from_axes) - 1) / 2).clip(-1, 1)))
+
+
 def rotation(axis: Floats, angle: float) -> Floats:
     x, y, z = (axis * math.sin(angle / 2)).tolist()
     return transform_of(pb.Pose(position_mm=(0, 0, 0), orientation_xyzw=(x, y, z, math.cos(angle / 2))))[0]

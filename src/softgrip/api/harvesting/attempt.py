@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+from softgrip import poses
 from softgrip.api.enums import DetachMethod, HoldEventKind, Sight
 from softgrip.api.harvesting.station import FAST_M_S, Station, drawn_back, matrix, origin_m
 from softgrip.api.holding import Holding, at_pull_limit
@@ -15,6 +16,7 @@ _PULL_M_S = 0.13
 _CAREFUL_M_S = 0.05  # slowly enough for the fingers to answer a tough stem
 _DRAW_M_S = 0.2
 _CLEAR_M = 0.015  # a hand that is so near the start of its way in may go straight on from there
+_NEARLY_OVER_DEG = 150
 _LOST = {HoldEventKind.STILL_ATTACHED, HoldEventKind.DROPPED, HoldEventKind.RUPTURED, HoldEventKind.ALARM}
 
 
@@ -116,8 +118,14 @@ class Attempt:
         """Back along the approach, as far as the way in began."""
         pose_m = self._station.pose_m
         assert pose_m
-        out_m = drawn_back(pose_m, self._grasp.start_pose_m)
-        return [out_m] if math.dist(origin_m(out_m), origin_m(pose_m)) > _CLEAR_M else []
+        start_m = self._grasp.start_pose_m
+        out_m = drawn_back(pose_m, start_m)
+        way_m = [out_m] if math.dist(origin_m(out_m), origin_m(pose_m)) > _CLEAR_M else []
+        # An arm turns by the shorter way, so after half a turn it would go on round, and wind up its wrist.
+        look_m = self._station.look_pose_m
+        if any(poses.angle_deg(look_m, each) > _NEARLY_OVER_DEG for each in self._detach.poses_m):
+            way_m.append(start_m)
+        return way_m
 
 
 def _lost(hold: Holding) -> bool:

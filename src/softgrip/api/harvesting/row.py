@@ -47,9 +47,6 @@ class Row:
         """Once for each ripe fruit that would be left, or taken at a risk, for want of a good view."""
         station = self._station
         doubtful = self._offers.doubtful
-        if doubtful.keys() - self._looked_for and station.pose_m != station.look_pose_m:
-            self._note(station.survey())
-            yield from self._pick_offers()
         while sought := [pick for key, pick in doubtful.items() if key not in self._looked_for]:
             self._looked_for.add(sought[0].fruit_id)
             reachable = (pose_m for pose_m in self._views_of(sought[0]) if station.arm.can_move([pose_m]))
