@@ -8,7 +8,7 @@ TURNED_UP = {
     "joint_rad_s2": ("strawberry", 0.7),
     "round_trip_s": ("strawberry", 0.25),
     "hand_eye_mm": ("strawberry", 14),
-    "arm_error": ("strawberry", 10),
+    "arm_error": ("strawberry", 40),
     "cutter_error_mm": ("strawberry", 8),
     "blunt": ("strawberry", 0.8),
     "hard_gap_mm": ("tomato", 0),
