@@ -30,6 +30,7 @@ class HandModel:
     finger: tuple[Body, ...]
     palm: tuple[Body, ...]
     rgba: str
+    neck: tuple[Body, ...] = ()  # behind the fingertip and before the sensor, so what presses on it is felt
     advance: float = 0  # how far a pad moves forward for each millimetre that it closes
     # Where one jaw is fixed: the gap at which the other is parallel to it, and how far back its hinge is.
     hinge_mm: tuple[float, float] | None = None
@@ -53,11 +54,8 @@ RG2_FT_SLIM = dataclasses.replace(
     name="rg2-ft-slim",
     mount=pose_of((0, 0, 0.26)),
     fingertip=Body((5, 14, 14), (2.5, 0, 0)),
-    finger=(
-        Body((4, 14, 16), (3, 0, -15)),
-        Disc((20.5, 34, 34), (11.25, 0, -40)),
-        Body((10, 18, 30), (16, 0, -70)),
-    ),
+    neck=(Body((4, 14, 16), (3, 0, -15)),),
+    finger=(Disc((20.5, 34, 34), (11.25, 0, -40)), Body((10, 18, 30), (16, 0, -70))),
     palm=(*Hand.named("rg2-ft-slim").palm[-2:], Body((60, 60, 31), (0, 0, -244.5))),
 )
 SO_101 = HandModel(
@@ -66,7 +64,8 @@ SO_101 = HandModel(
     site="gripperframe",
     mount=pose_of(rotation=[[0, 0, 1], [0, -1, 0], [1, 0, 0]]),
     fingertip=Body((10, 13, 16.3), (5, 0, -1.85)),
-    finger=(Body((15, 16, 20), (9.5, 0, -20)), Body((21, 21, 30), (14.5, 0, -45))),
+    neck=(Body((15, 16, 20), (9.5, 0, -20)),),
+    finger=(Body((21, 21, 30), (14.5, 0, -45)),),
     palm=(Body((67, 52, 40), (5.5, 0, -80)),),
     rgba="1 .82 .12 1",
     hinge_mm=(15.6, 75),

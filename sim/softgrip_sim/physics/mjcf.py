@@ -84,6 +84,7 @@ def _finger(side: str, hand: HandModel) -> str:
         joint = f'type="hinge" axis="0 1 0" pos="0 0 {-hand.hinge_mm[1] / 1000}"'
     # Leaves pass through the shank, or they would wedge in the seam behind the tip.
     shank = "".join(_shape(box, 'contype="4"', out) for box in hand.finger)
+    neck = "".join(_shape(box, 'contype="4"', out) for box in hand.neck)
     spring = f'type="slide" axis="{out} 0 0" armature=".005"'
     return f"""
     <body pos="{words(place_m)}" gravcomp="1">
@@ -93,7 +94,7 @@ def _finger(side: str, hand: HandModel) -> str:
         <joint name="{side} flesh" {spring} range="-.0002 .01"/>
         {"".join(f'<joint name="{side} creep {n}" {spring}/>' for n in range(CREEPS))}
         <site name="{side}"/>
-        {_shape(hand.fingertip, f'name="{side}" rgba=".36 .36 .35 1"', out)}
+        {_shape(hand.fingertip, f'name="{side}" rgba=".36 .36 .35 1"', out)}{neck}
       </body>
     </body>"""
 

@@ -67,7 +67,8 @@ class World:
         self._hand = hand
         self._step_s = step_s
         self._pad_n_mm = pad_n_mm
-        self._pads = {model.geom(side).id for side in SIDES}
+        tips = [model.geom(side).bodyid[0] for side in SIDES]
+        self._pads = set(np.flatnonzero(np.isin(model.geom_bodyid, tips)).tolist())
         self._fingers = [(model.joint(side).qposadr[0], model.joint(side).dofadr[0]) for side in SIDES]
         numbers = range(len(self.fruits))
         self._bodies = [model.body(f"fruit {n}").id for n in numbers]
