@@ -1,7 +1,7 @@
 """A whole arm picks simulated rows, against one that goes straight in; and a moving camera's tracks."""
 
 import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import common
 
@@ -60,8 +60,13 @@ def measure_parts(pool, options):
     def picked(crop, count, **how):
         return rows_of(pool, with_softgrip, crop, count, stated_sd_mm=options.stated_sd_mm, **row | how)
 
+    def by_crop(part):
+        """Side by side, so that a crop with few rows leaves no worker idle."""
+        with ThreadPoolExecutor() as threads:
+            return dict(zip(options.crops, threads.map(part, options.crops), strict=True))
+
     def harvest():
-        rows = {crop: picked(crop, ripe) for crop in options.crops}
+        rows = by_crop(lambda crop: picked(crop, ripe))
         together = summary([row for each in rows.values() for row in each])
         return together | {crop: summary(each) for crop, each in rows.items()}
 
@@ -73,18 +78,15 @@ def measure_parts(pool, options):
     def curve(crop):
         return {f"{mm}_mm": summary(picked(crop, ripe / 5, hand_eye_mm=mm)) for mm in CURVE_MM}
 
-    def for_each_crop(part):
-        return lambda: {crop: part(crop) for crop in options.crops}
-
     def a_third(**how):
-        return for_each_crop(lambda crop: summary(picked(crop, ripe / 3, **how)))
+        return lambda: by_crop(lambda crop: summary(picked(crop, ripe / 3, **how)))
 
     parts = {
         "simulated_harvest": harvest,
-        "simulated_harvest_fixed_wrist": for_each_crop(rival),
+        "simulated_harvest_fixed_wrist": lambda: by_crop(rival),
         "simulated_slim_fingertips": a_third(hand="rg2-ft-slim"),
         "simulated_so_101": a_third(arm="so-101"),
-        "simulated_error_curve": for_each_crop(curve),
+        "simulated_error_curve": lambda: by_crop(curve),
         EFFECTS: lambda: effects(pool, options.crops, ripe / 5),
         "simulated_scan": lambda: scan(pipeline(), 1 if quick else 5),
         "real_strawberry_row": lambda: identities.strawberry_row(pipeline()),
