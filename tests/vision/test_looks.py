@@ -124,3 +124,12 @@ def test_a_stem_goes_to_the_fruit_that_points_at_it():
     attach_stems(fruit, Detections(between, np.zeros(1, int), np.array([0.6])))
     assert np.isnan(fruit.stems_px[0]).all()
     assert fruit.stems_px[1].tolist() == between[0].tolist()
+
+
+@pytest.mark.parametrize("crop", [BLUEBERRY, STRAWBERRY, TOMATO], ids=lambda crop: crop.name)
+@pytest.mark.parametrize(("above", "refused"), [(-0.04, True), (0.03, True), (0.07, False)])
+def test_a_stream_leaves_a_fruit_that_is_ripe_only_within_the_error_of_its_colour(crop, above, refused):
+    fruit = pb.Fruit(maturity=pb.MATURITY_MATURE, visible_share=1, ripe_share=0.9, maturity_score_sd=0.05)
+    fruit.maturity_score = crop.ripe_from + above
+    refusal = refusal_on_looks(fruit, crop)
+    assert (refusal and reason_name(refusal.reason)) == ("unripe" if refused else None)

@@ -46,4 +46,8 @@ def _check_skin(fruit: Fruit, crop: Crop) -> Refusal | None:
     if fruit.ripe_share < crop.ripe_share:
         detail = f"{fruit.ripe_share:.0%} of its skin has a ripe colour, not {crop.ripe_share:.0%}"
         return Refusal(REASON_UNRIPE, detail)
+    # The ripe share of an even skin on the border swings with the light. Only a stream gives this error.
+    if fruit.maturity_score_sd and fruit.maturity_score - fruit.maturity_score_sd < crop.ripe_from:
+        detail = f"its colour scores {fruit.maturity_score:.2f}, which is not clearly over {crop.ripe_from:g}"
+        return Refusal(REASON_UNRIPE, detail)
     return None
