@@ -39,6 +39,7 @@ class TrackedCamera:
     def track(self, request: pb.TrackRequest) -> pb.TrackResponse:
         response = pb.TrackResponse()
         passed_over = set(request.passed_over)
+        tough = set(request.tough)
         with memory_for(request.frame.image):
             detected = self._pipeline.detect(request.frame)
             far = self._far_fruit(detected, request)
@@ -54,7 +55,7 @@ class TrackedCamera:
                     alone=measured,
                     last_closing=track.closing if track else None,
                     passed_over=fused.track_id in passed_over,
-                    tough=fused.track_id in request.tough,
+                    tough=fused.track_id in tough,
                 )
             response.findings.CopyFrom(view.plan_grasps(request, response.tracked))
         for fruit, track in zip(view.fruits, tracks, strict=True):

@@ -19,7 +19,7 @@ _SLICE_MM = 5
 _ASIDE_MM = 7  # from the fruit's axis, likewise
 _DEPTH_COUNTS = 0.55  # towards that distance
 _BESIDE_MM = 12  # from a round fruit's skin, where its stem is sought
-_PLAIN_VIEW = 0.6  # the share of a fruit that must be seen to trust its axis
+_PLAIN_VIEW = 0.75  # the share of a fruit that must be seen to trust its axis
 _ALIKE = math.cos(math.radians(50))
 _THIN_SHARE = 0.7  # of the readings beside a stem that must be its own, or it is a leaf
 # Standard deviations, by judgement: with the stem's own depth, and where only the picture shows it.

@@ -8,7 +8,13 @@ from softgrip.api.enums import Maturity, Outcome, Reason
 from softgrip.api.results import Pick, View
 
 _PLAIN_VIEW = 0.82  # the share of a fruit; with less in view, its size and place are often wrong
-_A_VIEW_MAY_HELP = {Reason.HIDDEN, Reason.UNKNOWN_SCALE, Reason.CANNOT_DETACH, Reason.SIZE_OUT_OF_RANGE}
+_A_VIEW_MAY_HELP = {
+    Reason.HIDDEN,
+    Reason.CROWDED,
+    Reason.UNKNOWN_SCALE,
+    Reason.CANNOT_DETACH,
+    Reason.SIZE_OUT_OF_RANGE,
+}
 _PLAN_STANDS = {None, Reason.HIDDEN, Reason.UNKNOWN_SCALE, Reason.WAITING}
 _FRESH_S = 25.0  # a plan that is offered has at least 30 s to live, and the fingers open for no expired one
 _MOST_TURNS = 4  # for one fruit, whatever ends them
