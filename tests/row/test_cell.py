@@ -315,3 +315,19 @@ def deepest_in_a_pad_mm(seed):
 
 def test_a_berry_that_rolls_between_closing_fingers_seldom_sinks_far_into_a_pad():
     assert 0 < np.median([deepest_in_a_pad_mm(seed) for seed in range(10)]) < 1.2
+
+
+@pytest.mark.parametrize("model", HANDS, ids=lambda model: model.name)
+@pytest.mark.parametrize("deeper_mm", [0, 4, 8, 12])
+def test_no_part_of_a_finger_presses_a_fruit_harder_than_the_motor_can(model, deeper_mm):
+    exact = dict.fromkeys(NONE.split(), (0, 0)) | {"hard_gap_mm": (30, 30), "pad_n_mm": (3, 3)}
+    arm = "so-101" if model.hinge_mm else "ur5e"
+    cell = Cell("tomato", arm, clusters=1, hand=model.name, conditions=MIXED_ROWS.but(**exact))
+    berry = cell.world.fruits[0].berry
+    opening_mm = berry.diameter_mm + 5
+    fingers(cell, opening_mm)
+    aside_mm = -opening_mm / 2 if model.hinge_mm else 0
+    pose = pose_of(berry.widest_mm / 1000, FACING) @ pose_of((aside_mm / 1000, 0, deeper_mm / 1000))
+    go(cell, back(pose, 0.05), pose)
+    fingers(cell, 3, setting_n=6)
+    assert 3 < cell.world.fates[0].peak_force_n < 9
