@@ -14,7 +14,8 @@ from softgrip.grippers import Move, Reading, load_profile
 from softgrip.v1.command_pb2 import GripperProfile
 from softgrip_gateway import drivers
 from softgrip_gateway.drivers import open_driver, parse_address
-from softgrip_gateway.drivers.commissioning import measure_pads
+from softgrip_gateway.drivers.calibration import ForceTable, Pads, Stall
+from softgrip_gateway.drivers.commissioning import Commissioned, measure_pads
 from softgrip_sim.clock import VirtualLoop
 from softgrip_sim.physics.conditions import MODERATE
 from softgrip_sim.physics.rig import PhysicsRig
@@ -146,3 +147,32 @@ def test_pads_are_measured_on_the_physics_rig(pad_n_mm, offset_mm):
         pads = loop.run_until_complete(measure())
     assert math.isclose(pads.pads_mm_n, 2 / pad_n_mm, abs_tol=0.05)
     assert math.isclose(pads.offset_mm, offset_mm, abs_tol=0.2)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_measured_stall_bounds_later_ones_and_is_not_far_above_them(seed):
+    async def measure():
+        rig = PhysicsRig(load_profile("rg2-ft"), MODERATE, seed)
+        rig.present_gauge(17)
+        stall = (await measure_pads(rig, 17)).stall
+        peaks_n = []
+        for _ in range(5):
+            for width_mm in 25, 0:
+                rig.mechanism.world.peak_pad_n = 0
+                await rig.move(Move(width_mm, 3))
+                for _ in range(60):
+                    await asyncio.sleep(0.05)
+                    rig.catch_up()
+            peaks_n.append(rig.mechanism.world.peak_pad_n)
+        return stall, peaks_n
+
+    with contextlib.closing(VirtualLoop()) as loop:
+        stall, peaks_n = loop.run_until_complete(measure())
+    assert max(peaks_n) < stall.highest_n < 1.35 * max(peaks_n)
+
+
+@pytest.mark.parametrize(("weakest_n", "stall_n"), [(2, 2.5), (4, 0)])
+def test_a_calibration_that_moves_the_floor_voids_the_stall(weakest_n, stall_n):
+    table = ForceTable(rows=[(2, weakest_n), (8, 12)], tolerance=0.1, unit="n")
+    pads = Pads(offset_mm=0, pads_mm_n=0.3, stall=Stall(floor_n=2, highest_n=2.5))
+    assert Commissioned(Acme(None), table, pads).profile.stall_n == stall_n

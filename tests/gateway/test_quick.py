@@ -1,5 +1,6 @@
 """The quick policy, a stem that is cut, and what a camera adds to the evidence."""
 
+import math
 import random
 
 import pytest
@@ -50,6 +51,19 @@ def test_one_closing_is_quicker_and_keeps_the_limit(make, profile, limit_n, spoi
         bench.wait(1)
         assert bench.rig.fruit.peak_force_n < limit_n
     assert 0 < times_s[0] < times_s[1]
+
+
+@pytest.mark.parametrize(("stall_n", "allowed"), [(0, False), (3.9, True), (4.1, False), (math.nan, False)])
+def test_fingers_run_in_to_the_fruit_only_if_their_measured_stall_keeps_the_limit(stall_n, allowed):
+    profile = load_profile("rg2-ft")
+    profile.pads_mm_n = 0.3
+    profile.stall_n = stall_n
+    guard = Guard(profile, 12)
+    quick = order(limit_n=4, quick=True, diameter_sd_mm=1)
+    open_fingers = Reading(0, 25, (), busy=False, stalled=False)
+    assert (guard.check_move(quick, 4, Move(17, 3), open_fingers) is None) == allowed
+    assert guard.check_move(quick, 4, Move(17, 3.1), open_fingers)
+    assert guard.check_move(quick, 4, Move(14, 3), open_fingers)
 
 
 def test_a_stem_that_should_have_been_cut_is_told_at_the_first_pull_and_earns_no_squeeze(make):

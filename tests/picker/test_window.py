@@ -92,3 +92,17 @@ def test_a_light_fruit_is_held_above_a_sensors_noise():
     crop = shipped_crop("strawberry")
     order, _ = plan_grip(crop, size, load_profile("rg2-ft"), limit_n=4, hold_s=3, firm=False)
     assert hold_min_n(crop, size) < 0.2 < 1 <= order.window.hold_min_n
+
+
+@pytest.mark.parametrize(
+    ("stall_n", "limit_n", "setting_n"),
+    [(0, 7.5, 3), (4.5, 7.5, 3), (3, 7.5, 3.9), (3, 5.5, 3.6), (3, 4, 3)],
+)
+def test_a_weak_gripper_is_set_higher_as_far_as_one_closing_stays_safe(stall_n, limit_n, setting_n):
+    gripper = load_profile("rg2-ft")
+    gripper.pads_mm_n = 0.3
+    gripper.stall_n = stall_n
+    size = Size(diameter_mm=17, thickness_mm=12)
+    order, _ = plan_grip(CROPS["blueberry"], size, gripper, limit_n=limit_n, hold_s=1, firm=False, quick=True)
+    assert order.window.setting_n == pytest.approx(setting_n, abs=0.11)
+    assert Guard(gripper, 12).check_order(order) is None

@@ -208,6 +208,8 @@ def pads(
 
     result = asyncio.run(squeeze())
     text = "The pads give {pads_mm_n:.2f} mm/N; their gap is the width {offset_mm:+.1f} mm. Saved as {path}"
+    if result["stall"]:
+        text = "At {stall[floor_n]:g} N a stall may reach {stall[highest_n]:.1f} N. " + text
     show(result, as_json, text.format(**result))
 
 

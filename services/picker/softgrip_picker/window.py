@@ -3,7 +3,7 @@
 import math
 
 from softgrip.crops import Crop
-from softgrip.rules.limits import highest_setting_n, least_hold_n, stiffest_n_mm
+from softgrip.rules.limits import highest_setting_n, least_hold_n, one_closing_n, stiffest_n_mm
 from softgrip.rules.outcomes import Refusal
 from softgrip.v1 import common_pb2 as why
 from softgrip.v1.command_pb2 import ForceWindow, GripOrder, GripperProfile
@@ -17,6 +17,7 @@ _UNKNOWN_STEM = 0.62  # of the highest setting
 _WHILE_CUT = 0.45  # of the limit: leaves drag on the fruit, and a stem that was missed should be felt
 _FIRMER = 1.35
 _FIRMEST = 0.68  # of the limit: a pull presses the fruit on to one pad, and needs the rest
+_USUAL_STALL = 1.3  # times the floor: the `stall_n` of a gripper that gives just its setting
 _CAUTION_SD = 2.0
 _GRAVITY_M_S2 = 9.81
 
@@ -94,6 +95,11 @@ def plan_grip(
         lowest_n = max(lowest_n, _WHILE_CUT * limit_n)
     order.window.target_n = highest_n if firm else min(highest_n, math.ceil(10 * lowest_n + 1e-9) / 10)
     order.window.setting_n = max(order.window.target_n, gripper.floor_n)
+    if quick and gripper.stall_n:
+        # A gripper that was measured to be weak is set higher, or fruit would slide out of its one closing.
+        wanted_n = order.window.setting_n * _USUAL_STALL * gripper.floor_n / gripper.stall_n
+        raised_n = math.floor(10 * min(wanted_n, highest_n, one_closing_n(order, gripper, limit_n))) / 10
+        order.window.setting_n = max(order.window.setting_n, raised_n)
     return order, None
 
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from softgrip.crops import shipped_crop
 from softgrip.errors import InputError, require_between
 from softgrip.grippers import Move, load_profile
+from softgrip.rules.limits import highest_stall_n
 from softgrip.v1.command_pb2 import GripperProfile
 from softgrip_sim.bodies import Pose, Vector
 from softgrip_sim.cell.arm import Arm
@@ -87,6 +88,8 @@ class Cell:
         self.motor.command(Move(_OPEN_MM, 0))
         while self.motor.moving:
             self.motor.advance(TICK_S, 0)
+        if self.profile.has_force_sensor:
+            self.profile.stall_n = highest_stall_n(self.motor.stalls_n(3))
         self.cutter = Cutter(_OPEN_MM / 2 if self.arm.hand.hinge_mm else 0)
 
         growing, building, painting, seeing, erring, self._cutting = np.random.default_rng(seed).spawn(6)

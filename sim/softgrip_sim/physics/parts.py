@@ -1,5 +1,6 @@
 """The motor, the fingertip sensors and the arm, each with its imperfections."""
 
+import copy
 import math
 import random
 from collections import deque
@@ -11,6 +12,7 @@ from softgrip.v1.command_pb2 import GripperProfile
 _SPEEDS_MM_S = (38.0, 127.0)  # an RG2's, at its weakest and strongest settings
 _START_S = 0.01
 _CREEP_MM_S = 3.0
+_GAUGING_S = 0.002
 _ARM_MM_S2 = 500.0
 _CARRY_MM_S = 300.0
 
@@ -73,6 +75,23 @@ class Motor:
         self._finger_mm = min(
             max(self._finger_mm, self._motor_mm), self._motor_mm + self._drawn["backlash_mm"]
         )
+
+    def stalls_n(self, count: int) -> list[float]:
+        """What its sensors read when it closes on a rigid gauge at its floor. This motor does not move."""
+        motor = copy.deepcopy(self)
+        open_mm = motor.reported_mm
+        forces_n = []
+        for _ in range(count):
+            motor.command(Move(0, 0))
+            force_n = 0.0
+            while motor.moving:
+                motor.advance(_GAUGING_S, force_n)
+                force_n = max(0.0, open_mm / 2 - motor.gap_mm) * self._drawn["pad_n_mm"] / 2
+            forces_n.append(motor._rng.gauss(force_n, self._drawn["noise_n"] / 3))
+            motor.command(Move(open_mm, 0))
+            while motor.moving:
+                motor.advance(_GAUGING_S, 0)
+        return forces_n
 
     def _closed_mm(self, dt_s: float, force_n: float) -> float:
         # From a stall it takes as long to start as from rest, so a shorter dip in the force does not free it.

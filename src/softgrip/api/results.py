@@ -207,6 +207,7 @@ class GripperProfile:
     overshoot_mm: float | None
     sensor_delay_s: float | None
     pads_mm_n: float
+    stall_n: float
 
 
 @dataclass(frozen=True)

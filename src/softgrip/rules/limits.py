@@ -6,6 +6,8 @@ Each stiffness is the slope at STIFFNESS_AT_N.
 
 import bisect
 import math
+import statistics
+from collections.abc import Sequence
 from itertools import pairwise
 
 from softgrip.v1.command_pb2 import GripOrder, GripperProfile
@@ -14,6 +16,7 @@ STIFFNESS_AT_N = 1.3
 MAX_STEP_MM = 0.6  # near the fruit; the next step waits for a fresh reading
 STEM_SHARE = 0.75  # of the highest setting: the most that a stem may ask of the hold before it pulls
 MAX_TOUCH_LIMITS = 32
+LEAST_TOLERANCE = 0.1  # of a force that was measured, however well it repeated
 _STEP_N = 1.5  # a light hold: a step may also take up what the pads give under it
 _FREE_STEP_MM = 2.2
 _UNFELT_N = 0.7
@@ -78,8 +81,23 @@ def travel_mm(from_n: float, to_n: float, stiffness_n_mm: float) -> float:
     return 1.5 * STIFFNESS_AT_N / stiffness_n_mm * (depths[1] - depths[0])
 
 
+def highest_stall_n(stalls_n: Sequence[float]) -> float:
+    """What the next stall may reach, from those that were measured."""
+    return max(stalls_n) + max(3 * statistics.stdev(stalls_n), LEAST_TOLERANCE * statistics.fmean(stalls_n))
+
+
 def safe_stall_n(gripper: GripperProfile, limit_n: float, stiffness_n_mm: float) -> float:
-    """The highest setting at which a stall, at the top of the tolerance and overshot, keeps `limit_n`."""
+    """The highest setting at which a stall keeps `limit_n`, as measured or by the data sheet."""
+    return max(measured_stall_n(gripper, limit_n), _rated_stall_n(gripper, limit_n, stiffness_n_mm))
+
+
+def measured_stall_n(gripper: GripperProfile, limit_n: float) -> float:
+    """The highest setting at which a stall has been measured to keep `limit_n`, even on wood."""
+    return gripper.floor_n if 0 < gripper.stall_n <= limit_n else 0.0
+
+
+def _rated_stall_n(gripper: GripperProfile, limit_n: float, stiffness_n_mm: float) -> float:
+    """At the top of the tolerance, and overshot."""
     # Measured pads take their share of the overshoot, which is least where the fruit is softest.
     slope_n_mm = stiffness_n_mm * math.cbrt(limit_n / 4 / STIFFNESS_AT_N)
     past_mm = overshoot_mm(gripper) / (1 + gripper.pads_mm_n * max(0.0, slope_n_mm))
@@ -104,11 +122,16 @@ def free_step_mm(order: GripOrder, gripper: GripperProfile, limit_n: float) -> f
     return min(room_mm - overshoot_mm(gripper), _FREE_STEP_MM) if order.quick and room_mm < math.inf else 0.0
 
 
-def closes_once(order: GripOrder, gripper: GripperProfile, limit_n: float, setting_n: float) -> bool:
-    """Whether a stall at that setting keeps the limit: on any fruit and, with measured pads, on wood."""
+def one_closing_n(order: GripOrder, gripper: GripperProfile, limit_n: float) -> float:
+    """The highest setting at which a stall keeps the limit: on any fruit and, with measured pads, on wood."""
     wood_n = overshoot_mm(gripper) / gripper.pads_mm_n if gripper.pads_mm_n else 0
-    on_wood = setting_n * (1 + gripper.tolerance) + wood_n <= limit_n
-    return order.quick and on_wood and setting_n <= safe_stall_n(gripper, limit_n, stiffest_n_mm(order))
+    on_wood_n = (limit_n - wood_n) / (1 + gripper.tolerance)
+    return min(on_wood_n, _rated_stall_n(gripper, limit_n, stiffest_n_mm(order)))
+
+
+def closes_once(order: GripOrder, gripper: GripperProfile, limit_n: float, setting_n: float) -> bool:
+    """A measured stall does not count: so near to the limit, it leaves no room for a cut or a pull."""
+    return order.quick and setting_n <= one_closing_n(order, gripper, limit_n)
 
 
 def near_mm(order: GripOrder, gripper: GripperProfile, limit_n: float, setting_n: float) -> float:
@@ -118,5 +141,7 @@ def near_mm(order: GripOrder, gripper: GripperProfile, limit_n: float, setting_n
     """
     margin_mm = order.diameter_tolerance_mm
     if order.diameter_sd_mm > 0 and setting_n <= safe_stall_n(gripper, limit_n, stiffest_n_mm(order)):
-        margin_mm = min(margin_mm, max(_NEAR_SDS * order.diameter_sd_mm, _NEAR_SHARE * order.diameter_mm))
+        # Only a grip that is to feel the fruit's stiffness must be sure to begin outside it.
+        doubt_mm = 0 if order.quick else _NEAR_SDS * order.diameter_sd_mm
+        margin_mm = min(margin_mm, max(doubt_mm, _NEAR_SHARE * order.diameter_mm))
     return order.diameter_mm + margin_mm

@@ -766,6 +766,7 @@ class GripperProfile(_message.Message):
     OVERSHOOT_MM_FIELD_NUMBER: _builtins.int
     SENSOR_DELAY_S_FIELD_NUMBER: _builtins.int
     PADS_MM_N_FIELD_NUMBER: _builtins.int
+    STALL_N_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Such as rg2-ft."""
     floor_n: _builtins.float
@@ -792,6 +793,8 @@ class GripperProfile(_message.Message):
     """How old a force reading may be. Default: 0.1."""
     pads_mm_n: _builtins.float
     """How far the two pads together give under each newton; measured at commissioning."""
+    stall_n: _builtins.float
+    """The most that a stall at the floor presses on something rigid; measured at commissioning, by a sensor."""
     def __init__(
         self,
         *,
@@ -808,10 +811,11 @@ class GripperProfile(_message.Message):
         overshoot_mm: _builtins.float | None = ...,
         sensor_delay_s: _builtins.float | None = ...,
         pads_mm_n: _builtins.float = ...,
+        stall_n: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_overshoot_mm", b"_overshoot_mm", "_sensor_delay_s", b"_sensor_delay_s", "overshoot_mm", b"overshoot_mm", "sensor_delay_s", b"sensor_delay_s"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_overshoot_mm", b"_overshoot_mm", "_sensor_delay_s", b"_sensor_delay_s", "calibrated", b"calibrated", "convention", b"convention", "floor_n", b"floor_n", "has_force_sensor", b"has_force_sensor", "max_n", b"max_n", "name", b"name", "overshoot_mm", b"overshoot_mm", "pads_mm_n", b"pads_mm_n", "sensor_delay_s", b"sensor_delay_s", "set_in_percent", b"set_in_percent", "simulated", b"simulated", "stroke_mm", b"stroke_mm", "tolerance", b"tolerance"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_overshoot_mm", b"_overshoot_mm", "_sensor_delay_s", b"_sensor_delay_s", "calibrated", b"calibrated", "convention", b"convention", "floor_n", b"floor_n", "has_force_sensor", b"has_force_sensor", "max_n", b"max_n", "name", b"name", "overshoot_mm", b"overshoot_mm", "pads_mm_n", b"pads_mm_n", "sensor_delay_s", b"sensor_delay_s", "set_in_percent", b"set_in_percent", "simulated", b"simulated", "stall_n", b"stall_n", "stroke_mm", b"stroke_mm", "tolerance", b"tolerance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__overshoot_mm: _TypeAlias = _typing.Literal["overshoot_mm"]  # noqa: Y015
     _WhichOneofArgType__overshoot_mm: _TypeAlias = _typing.Literal["_overshoot_mm", b"_overshoot_mm"]  # noqa: Y015

@@ -72,12 +72,15 @@ class Press:
     def step_on_wood_mm(self, force_n: float, unseen_mm: float = 0.0) -> float:
         """The longest step that keeps the limit if only the pads give, as on a branch.
 
-        Nearly rigid or unmeasured pads would leave no useful step, so they get no such bound.
+        Nearly rigid or unmeasured pads would leave no useful step, so they get no such bound. Fingers that
+        can only stall under the limit need none.
         """
         live = self.live
         profile = self.jaws.profile
         overshoot_mm = limits.overshoot_mm(profile)
         if profile.pads_mm_n * live.limit_n < 2 * overshoot_mm:
+            return math.inf
+        if live.highest_n <= limits.measured_stall_n(profile, live.limit_n):
             return math.inf
         # Fingers strike wood, and measured pads err. A margin for that costs steps, so a fruit is spared it
         # once it is held, or if its limit is so low that its steps are many already.

@@ -156,7 +156,9 @@ class SensingMethod(GripMethod):
         return touching
 
     def _pressed(self) -> bool:
-        return self._jaws.reading.stalled or self._sensor.mean_n() > self._live.window.hold_min_n
+        """A quick grip feels no stiffness, so a touch that is too firm for that will do."""
+        too_firm = not self._order.quick and self._sensor.mean_n() > self._live.window.hold_min_n
+        return self._jaws.reading.stalled or too_firm
 
     def _no_contact(self) -> ScriptFailure:
         found = f"{self._jaws.width_mm:.1f} mm and found no {self._order.diameter_mm:.1f} mm fruit"

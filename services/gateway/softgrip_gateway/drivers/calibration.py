@@ -11,6 +11,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field, ValidationError
 
 from softgrip.errors import InputError, SoftgripError, require_between
+from softgrip.rules.limits import LEAST_TOLERANCE
 from softgrip.storage.durable import write_durably
 from softgrip.v1.command_pb2 import GripperProfile
 
@@ -19,7 +20,6 @@ SYMBOLS = {"percent": "%", "n": "N"}
 
 _MIN_SETTINGS = 3
 _MIN_REPEATS = 3
-_MIN_TOLERANCE = 0.1
 _UNREPEATED_TOLERANCE = 0.25
 _MAX_TOLERANCE = 0.5
 
@@ -68,7 +68,7 @@ class ForceTable(_Stored):
             3 * statistics.stdev(f) / statistics.fmean(f) if f[1:] else 0 for f in by_setting.values()
         )
         repeated = min(map(len, by_setting.values())) >= _MIN_REPEATS
-        tolerance = max(spread, _MIN_TOLERANCE if repeated else _UNREPEATED_TOLERANCE)
+        tolerance = max(spread, LEAST_TOLERANCE if repeated else _UNREPEATED_TOLERANCE)
         if tolerance > _MAX_TOLERANCE:
             raise InputError(f"repeats differ by ±{tolerance:.0%}; check the load cell's seating")
         return cls(rows=rows, tolerance=tolerance, unit=unit)
@@ -88,12 +88,20 @@ class ForceTable(_Stored):
         return self.rows[-1][0]
 
 
+class Stall(BaseModel):
+    """On a rigid gauge, by the fingers' own sensors."""
+
+    floor_n: float  # its setting; a calibration that moves the floor voids it
+    highest_n: float
+
+
 class Pads(_Stored):
     """How the gap between the pads differs from the width that the gripper reports."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2  # the first had no stall
     offset_mm: float  # the gap without load, less the reported width
     pads_mm_n: float = Field(ge=0)  # how far both together give
+    stall: Stall | None = None
 
 
 class Calibrations:

@@ -8,10 +8,11 @@ from collections.abc import Awaitable, Callable
 
 from softgrip.errors import InputError
 from softgrip.grippers import Gripper, GripperError, Move, Reading, SetInPercent
+from softgrip.rules.limits import highest_stall_n
 from softgrip.v1.command_pb2 import GripperProfile
 from softgrip_gateway.control.sensor import Sensor
 from softgrip_gateway.control.thresholds import TUNED
-from softgrip_gateway.drivers.calibration import SYMBOLS, ForceTable, Pads, SettingUnit
+from softgrip_gateway.drivers.calibration import SYMBOLS, ForceTable, Pads, SettingUnit, Stall
 from softgrip_gateway.reading import TICK_S, read
 
 _PERCENTS = (20, 40, 60, 80, 100)
@@ -49,6 +50,8 @@ class Commissioned:
             table.apply_to(self.profile)
         if pads:
             self.profile.pads_mm_n = pads.pads_mm_n
+        if pads and pads.stall and pads.stall.floor_n == self.profile.floor_n:
+            self.profile.stall_n = pads.stall.highest_n
 
     async def read(self) -> Reading:
         reading = await self._driver.read()
@@ -185,12 +188,17 @@ async def measure_pads(gripper: Gripper, gauge_mm: float) -> Pads:
         await gripper.move(Move(min(max(0, width_mm), profile.stroke_mm), setting_n))
         return await _settled(gripper)
 
+    stall = None
     try:
         if not (met := await go(0)).stalled:
             raise InputError("the fingers closed on nothing; put the gauge between them")
         if profile.has_force_sensor:
             await _open(gripper, met.width_mm + _MAX_GIVE_MM)
-            points = await _sensed_points(gripper, met.width_mm)
+            sensor = Sensor(TUNED)
+            sensor.tare([(await _read(gripper)).forces_n for _ in range(2 * _READINGS)])
+            stalls_n = [await _stall_n(gripper, sensor) for _ in range(_REPEATS)]
+            stall = Stall(floor_n=profile.floor_n, highest_n=highest_stall_n(stalls_n))
+            points = await _sensed_points(gripper, sensor, met.width_mm)
         else:
             harder_n = min(profile.max_n, 2 * profile.floor_n)
             points = [(profile.floor_n, met.width_mm), (harder_n, (await go(0, harder_n)).width_mm)]
@@ -204,15 +212,22 @@ async def measure_pads(gripper: Gripper, gauge_mm: float) -> Pads:
         raise InputError(
             f"the fingers met something at {met.width_mm:.1f} mm; is it the {gauge_mm:g} mm gauge?"
         )
-    return Pads(offset_mm=offset_mm, pads_mm_n=give_mm_n)
+    return Pads(offset_mm=offset_mm, pads_mm_n=give_mm_n, stall=stall)
 
 
-async def _sensed_points(gripper: Gripper, met_mm: float) -> list[tuple[float, float]]:
+async def _stall_n(gripper: Gripper, sensor: Sensor) -> float:
+    """Of the harder pressed finger, when they run on to the gauge at their floor."""
+    await gripper.move(Move(0, gripper.profile.floor_n))
+    met = await _settled(gripper)
+    forces_n = [sensor.read((await _read(gripper)).forces_n) + sensor.lopsided_n for _ in range(_READINGS)]
+    await _open(gripper, met.width_mm + _MAX_GIVE_MM)
+    return statistics.fmean(forces_n[2:])
+
+
+async def _sensed_points(gripper: Gripper, sensor: Sensor, met_mm: float) -> list[tuple[float, float]]:
     """Forces and widths, closing in small steps as on a fruit."""
     profile = gripper.profile
-    sensor = Sensor(TUNED)
     least_n, most_n = _PAD_FORCES_N
-    sensor.tare([(await _read(gripper)).forces_n for _ in range(2 * _READINGS)])
     setting_n = max(profile.floor_n, min(profile.max_n, 1.5 * most_n))
     points = []
     width_mm = met_mm + _MAX_GIVE_MM / 2
