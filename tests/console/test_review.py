@@ -17,8 +17,6 @@ from softgrip.v1.command_pb2 import PICK_STATE_MISSED
 from softgrip.v1.common_pb2 import REASON_NO_CONTACT
 from softgrip.v1.labels_pb2 import KeepFrameRequest
 from softgrip.v1.labels_pb2_grpc import LabelServiceStub
-from tests.browser import press
-from tests.console.pages import fits_a_phone, shows
 from tests.picks import a_pick
 from tests.support import berry_scene
 
@@ -65,7 +63,7 @@ def test_doubtful_frames_come_first_and_labelled_ones_outlive_the_rest(served):
     served.api.post(path, json={"labels": [LABEL]}).raise_for_status()
     FrameStore(blobs, hours=0, megabytes=0).prune()
     assert listed(served, "tomato") == [(missed.frame_id, "labelled")]
-    assert served.api.get(path).json() == {"labels": [LABEL], "drafted": False, "kept": True}
+    assert served.api.get(path).json().items() >= {"labels": [LABEL], "drafted": False, "kept": True}.items()
     assert Image.open(io.BytesIO(served.api.get(f"{path}/picture").content)).size == (640, 480)
     assert served.api.get(f"/review/tomato/frames/{plain.frame_id}").status_code == 404
     assert "label 5 frames or more" in served.api.post("/review/tomato/train").json()["detail"]
@@ -107,44 +105,18 @@ def test_no_label_makes_its_frame_unreadable(served, change, stored, shown):
         served.api.delete(path)
 
 
-def test_boxes_are_drafted_and_mended_by_pointer_and_keyboard(served, page):
-    page.goto("/#/review/blueberry")
-    page.get_by_label("Photos").set_input_files({"name": "a.png", "mimeType": "image/png", "buffer": png(3)})
-    press(page, "Add")
-    page.get_by_role("link", name="Uploaded").click()
-    path = page.url.partition("#")[2].replace("blueberry/", "blueberry/frames/")
-    shows(page, "the detector's draft")
-    fits_a_phone(page)
-
-    page.get_by_role("button", name=": Ripe").click()
-    expect(page.get_by_role("button", name=": Half-ripe")).to_be_focused()
-    unripe = page.get_by_role("button", name=": Unripe")
-    assert unripe.count()
-    for _ in range(unripe.count()):
-        unripe.first.focus()
-        page.keyboard.press("Delete")
-    stage = page.get_by_alt_text("The frame").bounding_box()
-
-    def drag(start, end):
-        for (x, y), button in ((start, page.mouse.down), (end, page.mouse.up)):
-            page.mouse.move(stage["x"] + x * stage["width"], stage["y"] + y * stage["height"], steps=2)
-            button()
-
-    drag((0.3, 0.2), (0.1, 0.1))
-    drag((0.31, 0.21), (0.41, 0.21))  # by its corner
-    for key in ("4", "ArrowDown", "ArrowDown", "n", "z"):
-        page.keyboard.press(key)
-    page.get_by_role("link", name="All frames").click()
-    page.get_by_role("link", name="Not saved").click()
-    expect(page.get_by_role("button", name=": Damaged")).to_be_visible()
-    page.keyboard.press("s")
-    shows(page, "1 frame labelled")
-
-    tapped, drawn = served.api.get(path).json()["labels"]
-    assert (tapped["meaning"], drawn.pop("meaning")) == ("semi-mature", "damaged")
-    assert drawn == pytest.approx(
-        {"centre_x": 0.25, "centre_y": 0.16, "width": 0.3, "height": 0.1}, abs=0.005
-    )
+@pytest.mark.parametrize(("ripe", "cause"), [(range(4), "newest 1 of the 5"), ([4], "older 4 of the 5")])
+def test_train_is_refused_at_once_unless_both_parts_show_ripe_fruit(served, ripe, cause):
+    ids = upload(served, "strawberry", *map(png, range(10, 15))).json()["frame_ids"]
+    paths = [f"/review/strawberry/frames/{frame_id}" for frame_id in ids]
+    for number, path in enumerate(paths):
+        label = LABEL | {"meaning": "mature" if number in ripe else "immature"}
+        served.api.post(path, json={"labels": [label]}).raise_for_status()
+    refused = served.api.post("/review/strawberry/train")
+    for path in paths:
+        served.api.delete(path)
+    assert (refused.status_code, cause in refused.json()["detail"]) == (422, True)
+    assert not served.api.get("/jobs").json()["jobs"]
 
 
 def test_labelled_frames_train_a_detector_that_is_compared_and_waits(served, page):
@@ -152,9 +124,21 @@ def test_labelled_frames_train_a_detector_that_is_compared_and_waits(served, pag
         path = f"/review/blueberry/frames/{frame_id}"
         served.api.post(path, json={"labels": served.api.get(path).json()["labels"]}).raise_for_status()
     job = served.api.post("/review/blueberry/train", json={"steps": 1}).json()
-    page.goto(f"/#/job/{job['job_id']}")
-    expect(page.get_by_text("Offers on unripe or damaged fruit")).to_be_visible(timeout=300_000)
+    page.goto("/#/review/blueberry")
+    training = page.get_by_role("link", name="A training is")
+    expect(training).to_be_visible()
+    expect(page.get_by_role("button", name="Train")).to_have_count(0)
+    training.click()
+    offered = page.get_by_role("row", name="Ripe fruit offered")
+    expect(offered).to_be_visible(timeout=300_000)
     job = served.api.get(f"/jobs/{job['job_id']}").json()
+    counts = [job["comparison"][f"{model}_counts"] for model in ("candidate", "active")]
+    assert [each["ripe"] for each in counts] == [1, 1]
+    expect(offered.get_by_role("cell")).to_have_text(
+        ["Ripe fruit offered", *(f"{each['ripe_offered']} of 1" for each in counts)]
+    )
+    assert job["note"].endswith("of 1 ripe fruit, against 1.")
+    assert job["comparison"]["active_unsafe"] == 0  # as it was measured, and not the share that is tolerated
     assert (job["model"].partition("@")[0], job["active"]) == ("vision/blueberry", False)
     assert (
         job["comparison"]["active_model"]

@@ -12,6 +12,7 @@ from softgrip.errors import InputError, NotFoundError
 from softgrip.formats.classes import MEANINGS
 from softgrip.formats.yolo import YoloBox
 from softgrip.models.crops import CropStore
+from softgrip.names import require_name
 from softgrip.storage.frame_store import FrameStore, stored_ids
 from softgrip.storage.label_store import LEAST_SHARE, LabelStore
 from softgrip.v1 import labels_pb2 as pb
@@ -37,8 +38,9 @@ class LabelServicer(labels_pb2_grpc.LabelServiceServicer):
 
     async def ListFrames(self, request: pb.ListFramesRequest, context: object) -> pb.ListFramesResponse:
         crop = await self._crops.fetch(request.crop)
-        kept = await asyncio.to_thread(LabelStore(self._crops.store.blobs, crop.name).frames)
-        known = {frame.frame_id for frame in kept}
+        store = LabelStore(self._crops.store.blobs, crop.name)
+        kept = await asyncio.to_thread(store.frames)
+        known = {frame.frame_id for frame in kept} | await asyncio.to_thread(store.removed)
         frames = await asyncio.to_thread(worth_labelling, self._engine, self._frames, crop.name, known)
         for frame_id, kept_at, labelled in kept:
             listing = pb.LISTING_LABELLED if labelled else pb.LISTING_UPLOADED
@@ -49,25 +51,33 @@ class LabelServicer(labels_pb2_grpc.LabelServiceServicer):
     async def GetFrame(self, request: pb.GetFrameRequest, context: object) -> pb.GetFrameResponse:
         store = await self._store(request.crop)
         jpeg = await asyncio.to_thread(store.jpeg, request.frame_id)
+        if not jpeg and await asyncio.to_thread(store.is_removed, request.frame_id):
+            raise NotFoundError("that frame has been removed")
         image = Image(encoded=jpeg) if jpeg else await asyncio.to_thread(self._frames.find, request.frame_id)
         if image is None:
             raise NotFoundError("that frame is no longer kept")
-        boxes = await asyncio.to_thread(store.boxes, request.frame_id)
-        fruit = (label for label in map(_label_of, boxes or ()) if label.meaning in _FRUIT)
-        labels = None if boxes is None else pb.Labels(labels=fruit)
-        return pb.GetFrameResponse(image=image, kept=bool(jpeg), labels=labels)
+        response = pb.GetFrameResponse(image=image, kept=bool(jpeg))
+        if labelled := await asyncio.to_thread(store.labels, request.frame_id):
+            fruit = (label for label in map(_label_of, labelled.boxes) if label.meaning in _FRUIT)
+            response.labels.CopyFrom(pb.Labels(labels=fruit))
+            response.revision = labelled.revision
+        return response
 
     async def KeepFrame(self, request: pb.KeepFrameRequest, context: object) -> pb.KeepFrameResponse:
         if len(request.labels.labels) > _MAX_LABELS:
             raise InputError(f"a frame has {_MAX_LABELS:,} labels at most")
-        boxes = list(map(_box_of, request.labels.labels)) if request.HasField("labels") else None
+        boxes = list(map(_box_of, request.labels.labels))
         store = await self._store(request.crop)
-        await asyncio.to_thread(store.keep, request.frame_id, request.jpeg, boxes)
+        await asyncio.to_thread(store.keep, request.frame_id, request.jpeg)
+        if request.HasField("labels"):
+            replacing = request.replacing if request.HasField("replacing") else None
+            await asyncio.to_thread(store.label, request.frame_id, boxes, replacing)
         return pb.KeepFrameResponse()
 
     async def RemoveFrame(self, request: pb.RemoveFrameRequest, context: object) -> pb.RemoveFrameResponse:
         store = await self._store(request.crop)
-        await asyncio.to_thread(store.remove, request.frame_id)
+        is_a_robots = await asyncio.to_thread(self._frames.has, require_name("frame_id", request.frame_id))
+        await asyncio.to_thread(store.remove, request.frame_id, is_a_robots=is_a_robots)
         return pb.RemoveFrameResponse()
 
     async def PackFrames(self, request: pb.PackFramesRequest, context: object) -> pb.PackFramesResponse:

@@ -64,6 +64,8 @@ def review(task: Task, candidate: Model, judge: Judge, gate: Gate) -> Review:
                 active_error=old.error,
                 candidate_unsafe=new.unsafe,
                 active_unsafe=old.unsafe,
+                candidate_counts=new.counts,
+                active_counts=old.counts,
             )
         )
         unsafe = less_safe(new, old)
@@ -75,7 +77,7 @@ def review(task: Task, candidate: Model, judge: Judge, gate: Gate) -> Review:
             concerns.insert(0, objection.text)
         if unsafe:
             return verdict(pb.VERDICT_REFUSED, f"{stays}: {unsafe}.")
-        errors = f": its error is {new.error:.4g}, against {old.error:.4g}"
+        errors = f": {_compared(result.comparison)}"
     result.concerns.extend(dict.fromkeys(concerns))
     if result.concerns and not spec.override_reason.strip():
         advice = "To promote it all the same, give a reason with --override."
@@ -111,11 +113,18 @@ def carry_out(task: Task, candidate: Model, reviewed: Review) -> pb.JobResult:
         result.active = True
         result.note = f"{_standing(task, candidate, 'now')}."
         if result.HasField("comparison"):
-            errors = result.comparison
-            result.note += f" Its error is {errors.candidate_error:.4g}, against {errors.active_error:.4g}"
-            result.note += f" for {result.replacing}."
+            scores = _compared(result.comparison)
+            result.note += f" {scores[0].upper()}{scores[1:]} for {result.replacing}."
     result.note = " ".join([result.note, *map(gating.describe_effect, result.effects)])
     return result
+
+
+def _compared(comparison: pb.Comparison) -> str:
+    if not comparison.HasField("candidate_counts"):
+        return f"its error is {comparison.candidate_error:.4g}, against {comparison.active_error:.4g}"
+    new = comparison.candidate_counts
+    old = comparison.active_counts
+    return f"it offers {new.ripe_offered} of {new.ripe} ripe fruit, against {old.ripe_offered}"
 
 
 def _switches(task: Task, candidate: Model, replacing: str, gate: Gate) -> list[Switch]:

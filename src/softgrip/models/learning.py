@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from softgrip.models.store import Model, ModelStore
-from softgrip.v1.tuner_pb2 import Factor, JobSpec
+from softgrip.v1.tuner_pb2 import Factor, JobSpec, OfferCounts
 
 Settings = Mapping[str, float]
 
@@ -61,6 +61,8 @@ class Standing(NamedTuple):
 
     error: float
     unsafe: float  # the share of cases in which it errs on the side that harms fruit
+    tolerated: float = 0.0  # such a share is no objection, whatever the other model's is
+    counts: OfferCounts | None = None
 
 
 class Judge(Protocol):
@@ -69,7 +71,7 @@ class Judge(Protocol):
 
 
 def less_safe(candidate: Standing, active: Standing) -> str | None:
-    if candidate.unsafe <= active.unsafe:
+    if candidate.unsafe <= max(active.unsafe, candidate.tolerated):
         return None
     return f"it is less safe: {candidate.unsafe:.1%} of cases, against {active.unsafe:.1%}"
 

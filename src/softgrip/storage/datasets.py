@@ -15,6 +15,7 @@ from softgrip.storage.room import require_room
 from softgrip.v1.tuner_pb2 import UploadDatasetRequest
 
 MAX_BYTES = 2 * 2**30
+TRAINED_SHARE = 0.8  # of photos that state no split: the first by name
 _MAX_FILES = 200_000
 _CHUNK_BYTES = 2**20
 

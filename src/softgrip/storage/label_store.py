@@ -1,9 +1,11 @@
 """Frames that people label. They never expire.
 
-labels/v1/CROP/FRAME.jpg    the upright picture
-labels/v1/CROP/FRAME.txt    once it is labelled: YOLO text, with the classes numbered as in `MEANINGS`
+labels/v1/CROP/FRAME.jpg      the upright picture
+labels/v1/CROP/FRAME.txt      once it is labelled: YOLO text, with the classes numbered as in `MEANINGS`
+labels/v1/CROP/FRAME.removed  empty; a robot's frame that is not to be listed again
 """
 
+import math
 import tempfile
 import zipfile
 from collections.abc import Sequence
@@ -11,9 +13,10 @@ from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from softgrip.errors import InputError
-from softgrip.formats.classes import MEANINGS
+from softgrip.errors import InputError, RefusedError
+from softgrip.formats.classes import MATURE, MEANINGS
 from softgrip.formats.yolo import YoloBox, format_boxes, parse_boxes
+from softgrip.models.learning import fingerprint
 from softgrip.names import require_name
 from softgrip.storage import datasets
 from softgrip.storage.blobs import Blobs
@@ -27,6 +30,11 @@ class KeptFrame(NamedTuple):
     frame_id: str
     kept_at: datetime
     labelled: bool
+
+
+class Labelled(NamedTuple):
+    boxes: list[YoloBox]
+    revision: str
 
 
 class LabelStore:
@@ -43,31 +51,53 @@ class LabelStore:
         pictures = (path for path in files if path.suffix == ".jpg")
         return [KeptFrame(path.stem, files[path], path.with_suffix(".txt") in files) for path in pictures]
 
+    def removed(self) -> set[str]:
+        paths = (PurePosixPath(blob.key) for blob in self._blobs.listing(self._folder))
+        return {path.stem for path in paths if path.suffix == ".removed"}
+
+    def is_removed(self, frame_id: str) -> bool:
+        return self._blobs.exists(self._key(frame_id, "removed"))
+
     def jpeg(self, frame_id: str) -> bytes | None:
         return self._blobs.get(self._key(frame_id, "jpg"))
 
-    def boxes(self, frame_id: str) -> list[YoloBox] | None:
+    def labels(self, frame_id: str) -> Labelled | None:
         text = self._blobs.get(self._key(frame_id, "txt"))
-        return None if text is None else parse_boxes(text.decode(), frame_id, range(len(MEANINGS)))
+        if text is None:
+            return None
+        return Labelled(parse_boxes(text.decode(), frame_id, range(len(MEANINGS))), _revision_of(text))
 
-    def keep(self, frame_id: str, jpeg: bytes, boxes: Sequence[YoloBox] | None) -> None:
+    def keep(self, frame_id: str, jpeg: bytes) -> None:
         """A kept picture never changes, because detectors know what they have learned from by its bytes."""
-        if not self._blobs.exists(self._key(frame_id, "jpg")):
-            if not jpeg.startswith(b"\xff\xd8"):
-                raise InputError("a frame that is not kept yet needs its picture, as a JPEG")
-            self._blobs.put(self._key(frame_id, "jpg"), jpeg)
-        if boxes is not None:
-            self._blobs.put(self._key(frame_id, "txt"), format_boxes(boxes).encode())
+        if self._blobs.exists(self._key(frame_id, "jpg")):
+            return
+        if not jpeg.startswith(b"\xff\xd8"):
+            raise InputError("a frame that is not kept yet needs its picture, as a JPEG")
+        self._blobs.put(self._key(frame_id, "jpg"), jpeg)
 
-    def remove(self, frame_id: str) -> None:
+    def label(self, frame_id: str, boxes: Sequence[YoloBox], replacing: str | None) -> None:
+        """With `replacing`, only labels of that revision give way."""
+        key = self._key(frame_id, "txt")
+        text = format_boxes(boxes).encode()
+        if replacing is None:
+            self._blobs.put(key, text)
+            return
+        stored = self._blobs.get(key)
+        if stored == text:  # the answer to the last try may have been lost
+            return
+        if _revision_of(stored) != replacing or not self._blobs.swap(key, stored, text):
+            raise RefusedError("somebody else has saved this frame since you opened it")
+
+    def remove(self, frame_id: str, *, is_a_robots: bool) -> None:
+        if is_a_robots:
+            self._blobs.put(self._key(frame_id, "removed"), b"")
         for suffix in ("txt", "jpg"):
             self._blobs.delete(self._key(frame_id, suffix))
 
     def pack(self) -> tuple[str, int]:
         """A dataset's id, and its number of frames. They are named by age, so the newest are held out."""
         labelled = [frame.frame_id for frame in self.frames() if frame.labelled]
-        if len(labelled) < LEAST_FRAMES:
-            raise InputError(f"label {LEAST_FRAMES} frames or more first; {self._crop} has {len(labelled)}")
+        self._require_a_lesson(labelled)
         top = f"{self._crop}-frames"
         with tempfile.NamedTemporaryFile(suffix=".zip") as archive:
             with zipfile.ZipFile(archive.name, "w") as packed:
@@ -81,5 +111,24 @@ class LabelStore:
                         packed.writestr(zipfile.ZipInfo(f"{top}/{number:06}-{frame_id}.{suffix}"), data)
             return datasets.put(self._blobs, Path(archive.name)), len(labelled)
 
+    def _require_a_lesson(self, frame_ids: Sequence[str]) -> None:
+        """Otherwise a training would run to its end, and then have nothing to be compared on."""
+        if len(frame_ids) < LEAST_FRAMES:
+            raise InputError(f"label {LEAST_FRAMES} frames or more first; {self._crop} has {len(frame_ids)}")
+        trained = math.ceil(datasets.TRAINED_SHARE * len(frame_ids))
+        for part, members in ("older", frame_ids[:trained]), ("newest", frame_ids[trained:]):
+            if not any(map(self._shows_ripe_fruit, members)):
+                frames = f"the {part} {len(members)} of the {len(frame_ids)} labelled frames"
+                reason = "The older ones teach and the newest are held out, so both need some"
+                raise InputError(f"no ripe fruit is boxed in {frames}. {reason}")
+
+    def _shows_ripe_fruit(self, frame_id: str) -> bool:
+        labelled = self.labels(frame_id)
+        return bool(labelled and any(box.label == MATURE for box in labelled.boxes))
+
     def _key(self, frame_id: str, suffix: str) -> str:
         return f"{self._folder}/{require_name('frame_id', frame_id)}.{suffix}"
+
+
+def _revision_of(text: bytes | None) -> str:
+    return "" if text is None else fingerprint(text)

@@ -234,8 +234,11 @@ class GetFrameResponse(_message.Message):
     IMAGE_FIELD_NUMBER: _builtins.int
     KEPT_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
     kept: _builtins.bool
     """Whether it is kept here."""
+    revision: _builtins.str
+    """It changes with the labels, and is empty while there are none."""
     @_builtins.property
     def image(self) -> _vision_pb2.Image:
         """As it was kept, or as the robot sent it."""
@@ -250,10 +253,11 @@ class GetFrameResponse(_message.Message):
         image: _vision_pb2.Image | None = ...,
         kept: _builtins.bool = ...,
         labels: Global___Labels | None = ...,
+        revision: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "labels", b"labels"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "kept", b"kept", "labels", b"labels"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["image", b"image", "kept", b"kept", "labels", b"labels", "revision", b"revision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -269,12 +273,15 @@ class KeepFrameRequest(_message.Message):
     FRAME_ID_FIELD_NUMBER: _builtins.int
     JPEG_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
+    REPLACING_FIELD_NUMBER: _builtins.int
     crop: _builtins.str
     """Required."""
     frame_id: _builtins.str
     """Required."""
     jpeg: _builtins.bytes
     """An upright JPEG. Required unless the frame is kept already, and then it is not used."""
+    replacing: _builtins.str
+    """If it is given, the labels are refused unless the frame's are still of that revision."""
     @_builtins.property
     def labels(self) -> Global___Labels:
         """They replace any that the frame has."""
@@ -286,12 +293,15 @@ class KeepFrameRequest(_message.Message):
         frame_id: _builtins.str = ...,
         jpeg: _builtins.bytes = ...,
         labels: Global___Labels | None = ...,
+        replacing: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_replacing", b"_replacing", "labels", b"labels", "replacing", b"replacing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["crop", b"crop", "frame_id", b"frame_id", "jpeg", b"jpeg", "labels", b"labels"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_replacing", b"_replacing", "crop", b"crop", "frame_id", b"frame_id", "jpeg", b"jpeg", "labels", b"labels", "replacing", b"replacing"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__replacing: _TypeAlias = _typing.Literal["replacing"]  # noqa: Y015
+    _WhichOneofArgType__replacing: _TypeAlias = _typing.Literal["_replacing", b"_replacing"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__replacing) -> _WhichOneofReturnType__replacing | None: ...
 
 Global___KeepFrameRequest: _TypeAlias = KeepFrameRequest  # noqa: Y015
 

@@ -88,14 +88,14 @@ class LabelServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RemoveFrame(self, request, context):
-        """Forgets a kept picture and its labels.
+        """Forgets a kept picture and its labels. A robot's frame is listed no more, but stays with its picks.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def PackFrames(self, request, context):
-        """Makes a dataset of the labelled frames, for TunerService. The newest fifth is held out.
+        """Makes a dataset of the labelled frames, for TunerService. The newest fifth is held out, and must show ripe fruit.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -40,9 +40,9 @@ class LabelServiceStub:
     KeepFrame: _grpc.UnaryUnaryMultiCallable[_labels_pb2.KeepFrameRequest, _labels_pb2.KeepFrameResponse]
     """Keeps a picture, its labels, or both."""
     RemoveFrame: _grpc.UnaryUnaryMultiCallable[_labels_pb2.RemoveFrameRequest, _labels_pb2.RemoveFrameResponse]
-    """Forgets a kept picture and its labels."""
+    """Forgets a kept picture and its labels. A robot's frame is listed no more, but stays with its picks."""
     PackFrames: _grpc.UnaryUnaryMultiCallable[_labels_pb2.PackFramesRequest, _labels_pb2.PackFramesResponse]
-    """Makes a dataset of the labelled frames, for TunerService. The newest fifth is held out."""
+    """Makes a dataset of the labelled frames, for TunerService. The newest fifth is held out, and must show ripe fruit."""
 
 @_typing.type_check_only
 class LabelServiceAsyncStub(LabelServiceStub):
@@ -56,9 +56,9 @@ class LabelServiceAsyncStub(LabelServiceStub):
     KeepFrame: _aio.UnaryUnaryMultiCallable[_labels_pb2.KeepFrameRequest, _labels_pb2.KeepFrameResponse]  # type: ignore[assignment]
     """Keeps a picture, its labels, or both."""
     RemoveFrame: _aio.UnaryUnaryMultiCallable[_labels_pb2.RemoveFrameRequest, _labels_pb2.RemoveFrameResponse]  # type: ignore[assignment]
-    """Forgets a kept picture and its labels."""
+    """Forgets a kept picture and its labels. A robot's frame is listed no more, but stays with its picks."""
     PackFrames: _aio.UnaryUnaryMultiCallable[_labels_pb2.PackFramesRequest, _labels_pb2.PackFramesResponse]  # type: ignore[assignment]
-    """Makes a dataset of the labelled frames, for TunerService. The newest fifth is held out."""
+    """Makes a dataset of the labelled frames, for TunerService. The newest fifth is held out, and must show ripe fruit."""
 
 class LabelServiceServicer(metaclass=_abc_1.ABCMeta):
     """The frames that people label to teach a crop's detector. Once kept here, a frame never expires."""
@@ -93,7 +93,7 @@ class LabelServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _labels_pb2.RemoveFrameRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_labels_pb2.RemoveFrameResponse, _abc.Awaitable[_labels_pb2.RemoveFrameResponse]]:
-        """Forgets a kept picture and its labels."""
+        """Forgets a kept picture and its labels. A robot's frame is listed no more, but stays with its picks."""
 
     @_abc_1.abstractmethod
     def PackFrames(
@@ -101,6 +101,6 @@ class LabelServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _labels_pb2.PackFramesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_labels_pb2.PackFramesResponse, _abc.Awaitable[_labels_pb2.PackFramesResponse]]:
-        """Makes a dataset of the labelled frames, for TunerService. The newest fifth is held out."""
+        """Makes a dataset of the labelled frames, for TunerService. The newest fifth is held out, and must show ripe fruit."""
 
 def add_LabelServiceServicer_to_server(servicer: LabelServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -726,10 +726,12 @@ class Comparison(_message.Message):
     CANDIDATE_UNSAFE_FIELD_NUMBER: _builtins.int
     ACTIVE_UNSAFE_FIELD_NUMBER: _builtins.int
     PASSED_FIELD_NUMBER: _builtins.int
+    CANDIDATE_COUNTS_FIELD_NUMBER: _builtins.int
+    ACTIVE_COUNTS_FIELD_NUMBER: _builtins.int
     active_model: _builtins.str
     """KIND/NAME@VERSION."""
     candidate_error: _builtins.float
-    """RMSE for hardness and colour, 1 - mAP50 for vision, and MAPE for relaxation."""
+    """RMSE for hardness and colour, and MAPE for relaxation. For vision, the share of misses and stray offers."""
     active_error: _builtins.float
     """The same measure."""
     candidate_unsafe: _builtins.float
@@ -738,6 +740,14 @@ class Comparison(_message.Message):
     """The same measure."""
     passed: _builtins.bool
     """Whether the candidate may be promoted."""
+    @_builtins.property
+    def candidate_counts(self) -> Global___OfferCounts:
+        """For vision: the counts behind the candidate's scores."""
+
+    @_builtins.property
+    def active_counts(self) -> Global___OfferCounts:
+        """The same counts."""
+
     def __init__(
         self,
         *,
@@ -747,14 +757,58 @@ class Comparison(_message.Message):
         candidate_unsafe: _builtins.float = ...,
         active_unsafe: _builtins.float = ...,
         passed: _builtins.bool = ...,
+        candidate_counts: Global___OfferCounts | None = ...,
+        active_counts: Global___OfferCounts | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["active_counts", b"active_counts", "candidate_counts", b"candidate_counts"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_error", b"active_error", "active_model", b"active_model", "active_unsafe", b"active_unsafe", "candidate_error", b"candidate_error", "candidate_unsafe", b"candidate_unsafe", "passed", b"passed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_counts", b"active_counts", "active_error", b"active_error", "active_model", b"active_model", "active_unsafe", b"active_unsafe", "candidate_counts", b"candidate_counts", "candidate_error", b"candidate_error", "candidate_unsafe", b"candidate_unsafe", "passed", b"passed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Comparison: _TypeAlias = Comparison  # noqa: Y015
+
+@_typing.final
+class OfferCounts(_message.Message):
+    """What a detector offered in labelled photos."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RIPE_FIELD_NUMBER: _builtins.int
+    RIPE_OFFERED_FIELD_NUMBER: _builtins.int
+    OFFERS_FIELD_NUMBER: _builtins.int
+    ON_UNRIPE_FIELD_NUMBER: _builtins.int
+    ON_DAMAGED_FIELD_NUMBER: _builtins.int
+    ON_UNLABELLED_FIELD_NUMBER: _builtins.int
+    ripe: _builtins.int
+    """The fruit that is labelled ripe."""
+    ripe_offered: _builtins.int
+    """How many of those it offered."""
+    offers: _builtins.int
+    """All that it offered."""
+    on_unripe: _builtins.int
+    """Those on fruit that is labelled unripe or half-ripe."""
+    on_damaged: _builtins.int
+    """Those on fruit that is labelled damaged."""
+    on_unlabelled: _builtins.int
+    """Those where no fruit is labelled."""
+    def __init__(
+        self,
+        *,
+        ripe: _builtins.int = ...,
+        ripe_offered: _builtins.int = ...,
+        offers: _builtins.int = ...,
+        on_unripe: _builtins.int = ...,
+        on_damaged: _builtins.int = ...,
+        on_unlabelled: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["offers", b"offers", "on_damaged", b"on_damaged", "on_unlabelled", b"on_unlabelled", "on_unripe", b"on_unripe", "ripe", b"ripe", "ripe_offered", b"ripe_offered"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OfferCounts: _TypeAlias = OfferCounts  # noqa: Y015
 
 @_typing.final
 class JobResult(_message.Message):

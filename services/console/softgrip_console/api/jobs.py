@@ -91,7 +91,7 @@ class Comparison(View):
 
 
 @with_fields(pb.JobResult, but=("metrics_json",))
-@with_fields(pb.JobSpec, "kind", "name", "candidate", "compare_only", "data_name", "credit")
+@with_fields(pb.JobSpec, "kind", "name", "candidate", "compare_only", "crop", "data_name", "credit")
 @with_fields(pb.Job, but=("spec", "result"))
 class Job(View):
     """`state` says whether the job ran, and `verdict` what became of its model."""

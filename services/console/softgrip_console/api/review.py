@@ -21,7 +21,7 @@ from softgrip.v1.tuner_pb2 import JobSpec
 from softgrip.v1.vision_pb2 import Frame, Fruit, Image
 from softgrip_console.api.jobs import Job, submit
 from softgrip_console.backends import Backends, BackendsDep, ask
-from softgrip_console.inputs import Name, RequestModel
+from softgrip_console.inputs import Name, RequestModel, Text
 from softgrip_console.uploads import MULTIPART, scratch
 from softgrip_console.views import View, with_fields
 
@@ -49,6 +49,7 @@ class Label(RequestModel):
 
 class Labelling(RequestModel):
     labels: list[Label] = Field(max_length=1000, description="Every fruit in the frame.")
+    replacing: Text | None = Field(None, description="Save only while the frame's labels have this revision.")
 
 
 class Photos(RequestModel):
@@ -69,6 +70,8 @@ class Boxes(View):
     drafted: bool
     """Whether they are the detector's, because nobody has labelled the frame yet."""
     kept: bool
+    revision: str
+    """It changes with the saved labels, and is empty while there are none."""
 
 
 class Kept(View):
@@ -107,7 +110,8 @@ async def get_labels(backends: BackendsDep, crop: Name, frame_id: Name) -> Boxes
         labels = [Label.model_validate(label, from_attributes=True) for label in found.labels.labels]
     else:
         labels = await _draft(backends, crop, found.image)
-    return Boxes(labels=labels, drafted=not found.HasField("labels"), kept=found.kept)
+    drafted = not found.HasField("labels")
+    return Boxes(labels=labels, drafted=drafted, kept=found.kept, revision=found.revision)
 
 
 @router.get(
@@ -125,15 +129,16 @@ async def save_labels(backends: BackendsDep, crop: Name, frame_id: Name, labelli
     found = await _fetch(backends, crop, frame_id)
     jpeg = b"" if found.kept else await _jpeg(backends, found.image, _KEPT_PX)
     labels = pb.Labels(labels=[pb.Label(**label.model_dump()) for label in labelling.labels])
-    await ask(
-        backends.labels.KeepFrame, pb.KeepFrameRequest(crop=crop, frame_id=frame_id, jpeg=jpeg, labels=labels)
+    request = pb.KeepFrameRequest(
+        crop=crop, frame_id=frame_id, jpeg=jpeg, labels=labels, replacing=labelling.replacing
     )
+    await ask(backends.labels.KeepFrame, request)
     return Kept(frame_ids=[frame_id])
 
 
 @router.delete("/frames/{frame_id}", status_code=204)
 async def remove_frame(backends: BackendsDep, crop: Name, frame_id: Name) -> None:
-    """Forgets a kept picture and its labels."""
+    """Forgets a kept picture and its labels. A robot's frame is listed no more, but stays with its picks."""
     await ask(backends.labels.RemoveFrame, pb.RemoveFrameRequest(crop=crop, frame_id=frame_id))
 
 

@@ -1,11 +1,12 @@
 // Boxes on a picture, edited by finger, mouse or keyboard. All lengths are shares of the picture.
 
 import { h } from "./dom.js";
-import { onLeaving } from "./visit.js";
+import { visit } from "./visit.js";
+import { zoomWindow } from "./zoom.js";
 
 const CLASSES = { mature: "Ripe", "semi-mature": "Half-ripe", immature: "Unripe", damaged: "Damaged" };
 const MEANINGS = Object.keys(CLASSES);
-const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const ARROWS = { arrowleft: [-1, 0], arrowright: [1, 0], arrowup: [0, -1], arrowdown: [0, 1] };
 const TAP_PX = 6; // a finger that moves less has tapped
 const STEP = 0.005;
 const LEAST_SIDE = 0.005;
@@ -26,7 +27,14 @@ function drawn(box, dx, dy) {
   return resized(corner, Math.abs(x - box.x), Math.abs(y - box.y));
 }
 
-/** `changed` gets the labels after each edit. The page may add to `keys`. */
+/** Such as "s", "ctrl+z" or "shift+2". A digit is known by its place, since Shift changes what it types. */
+function nameOf({ key, code, ctrlKey, metaKey, shiftKey }) {
+  const digit = /^(?:Digit|Numpad)([1-4])$/.exec(code)?.[1];
+  const control = ctrlKey || metaKey;
+  return `${control ? "ctrl+" : ""}${shiftKey && (digit || control) ? "shift+" : ""}${digit ?? key.toLowerCase()}`;
+}
+
+/** `changed` gets the labels after each edit. The page may add to `keys`, and put its own parts among the `tools`. */
 export function boxEditor(src, labels, changed) {
   let boxes = labels.map(fromLabel);
   let chosen = null;
@@ -35,12 +43,21 @@ export function boxEditor(src, labels, changed) {
 
   const layer = h("div");
   const stage = h("div.stage", { onpointerdown: press }, h("img", { src, alt: "The frame", draggable: "false" }), layer);
-  const pens = MEANINGS.map((meaning, i) => h(`button.pen.${meaning}`, { onclick: () => classify(meaning) }, `${i + 1} ${CLASSES[meaning]}`));
+  const view = zoomWindow(stage);
+  const pens = MEANINGS.map((meaning, i) => h(`button.pen.${meaning}`, { onclick: () => takePen(meaning) }, `${i + 1} ${CLASSES[meaning]}`));
+  const classes = MEANINGS.map((meaning) => h(`button.pen.${meaning}`, { onclick: () => classify(meaning), "aria-label": `Make it ${CLASSES[meaning]}` }, CLASSES[meaning]));
   const erasing = h("button", { onclick: erase }, "Delete");
   const undoing = h("button", { onclick: undo }, "Undo");
-  const node = h("div.stack.editor", { tabindex: -1 }, h("div.row", pens, h("button", { onclick: add }, "Add"), erasing, undoing), stage);
-  const keys = { n: add, z: undo, delete: erase, backspace: erase };
-  MEANINGS.forEach((meaning, i) => (keys[i + 1] = () => classify(meaning)));
+  const group = (title, ...buttons) => h("div.row", { role: "group", "aria-label": title }, h("small", title), buttons);
+  const tools = h("div.stack.tools", group("New boxes", pens), group("The chosen box", classes), h("div.row", h("button", { onclick: add }, "Add"), erasing, undoing, view.enlarging, view.shrinking));
+  const node = h("div.editor", { tabindex: -1 }, view.node, tools);
+  const keys = { n: add, z: undo, "ctrl+z": undo, delete: erase, backspace: erase, escape: () => show(boxes, null) };
+  for (const key of ["+", "="]) keys[key] = () => view.enlarging.click();
+  keys["-"] = () => view.shrinking.click();
+  MEANINGS.forEach((meaning, i) => {
+    keys[i + 1] = () => takePen(meaning);
+    keys[`shift+${i + 1}`] = () => classify(meaning);
+  });
 
   function draw() {
     while (layer.children.length > boxes.length) layer.lastChild.remove();
@@ -53,8 +70,9 @@ export function boxEditor(src, labels, changed) {
       for (const [side, share] of Object.entries({ left: box.x, top: box.y, width: box.width, height: box.height })) button.style[side] = `${100 * share}%`;
       button.style.zIndex = Math.round(100 * (1 - Math.sqrt(box.width * box.height))); // a small box stays in reach inside a large one
     });
-    pens.forEach((button, i) => (button.ariaPressed = MEANINGS[i] === (boxes[chosen]?.meaning ?? pen)));
-    erasing.disabled = chosen === null;
+    pens.forEach((button, i) => (button.ariaPressed = MEANINGS[i] === pen));
+    classes.forEach((button, i) => (button.ariaPressed = MEANINGS[i] === boxes[chosen]?.meaning));
+    for (const button of [...classes, erasing]) button.disabled = chosen === null;
     undoing.disabled = !history.length;
   }
 
@@ -65,10 +83,10 @@ export function boxEditor(src, labels, changed) {
 
   /** Shows `edited` in place of the boxes, with that one chosen. */
   function show(edited, index) {
+    if (edited !== boxes) changed(edited.map(toLabel));
     boxes = edited;
     choose(index);
     (layer.children[index] ?? node).focus({ preventScroll: true });
-    changed(boxes.map(toLabel));
   }
 
   function edit(edited, index = chosen) {
@@ -76,10 +94,13 @@ export function boxEditor(src, labels, changed) {
     show(edited, index);
   }
 
-  function classify(meaning) {
+  function takePen(meaning) {
     pen = meaning;
-    if (chosen === null) draw();
-    else edit(boxes.with(chosen, { ...boxes[chosen], meaning }));
+    draw();
+  }
+
+  function classify(meaning) {
+    if (chosen !== null) edit(boxes.with(chosen, { ...boxes[chosen], meaning }));
   }
 
   function add() {
@@ -95,15 +116,16 @@ export function boxEditor(src, labels, changed) {
     if (history.length) show(history.pop(), null);
   }
 
+  /** A tap chooses a box. A drag mends the chosen box, and anywhere else it draws, so that it moves no neighbour. */
   function press(down) {
     if (!down.isPrimary || down.button) return;
     down.preventDefault();
     const frame = stage.getBoundingClientRect();
     const before = boxes;
     const hit = [...layer.children].indexOf(down.target.closest(".box"));
-    const index = hit < 0 ? before.length : hit;
-    const start = before[hit] ?? { meaning: pen, x: (down.clientX - frame.left) / frame.width, y: (down.clientY - frame.top) / frame.height, width: 0, height: 0 };
-    const change = hit < 0 ? drawn : down.target.matches(".corner") ? resized : moved;
+    const mends = hit === chosen;
+    const start = mends ? before[hit] : { meaning: pen, x: (down.clientX - frame.left) / frame.width, y: (down.clientY - frame.top) / frame.height, width: 0, height: 0 };
+    const mend = down.target.matches(".corner") ? resized : moved;
     let dragged = false;
 
     stage.setPointerCapture(down.pointerId);
@@ -112,28 +134,27 @@ export function boxEditor(src, labels, changed) {
       if (!isPrimary || (!dragged && Math.hypot(dx, dy) < TAP_PX)) return;
       if (!dragged) history.push(before);
       dragged = true;
-      show(before.toSpliced(index, 1, change(start, dx / frame.width, dy / frame.height)), index);
+      if (mends) show(before.with(hit, mend(start, dx / frame.width, dy / frame.height)), hit);
+      else show([...before, drawn(start, dx / frame.width, dy / frame.height)], null);
     };
     stage.onpointerup = stage.onpointercancel = ({ type }) => {
       stage.onpointermove = stage.onpointerup = stage.onpointercancel = null;
       if (type === "pointercancel") return dragged && undo(); // it became a pinch
-      if (dragged) return;
-      if (hit < 0) return choose(null);
-      edit(before.with(hit, { ...start, meaning: MEANINGS[(MEANINGS.indexOf(start.meaning) + 1) % MEANINGS.length] }), hit);
+      if (!dragged) show(boxes, hit < 0 ? null : hit);
     };
   }
 
+  /** An editor that is off the page must not act on a frame that nobody sees. */
   function onkeydown(event) {
-    if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog")) return;
-    const arrow = chosen !== null && ARROWS[event.key];
-    const command = keys[event.key.toLowerCase()];
+    if (!node.isConnected || event.altKey || document.querySelector("dialog")) return;
+    const arrow = chosen !== null && ARROWS[nameOf(event)];
+    const command = keys[nameOf(event)];
     if (arrow) edit(boxes.with(chosen, (event.shiftKey ? resized : moved)(boxes[chosen], STEP * arrow[0], STEP * arrow[1])));
-    else command?.();
+    else if (!event.repeat) command?.(); // a held S would save the next frame unseen
     if (arrow || command) event.preventDefault();
   }
 
-  document.addEventListener("keydown", onkeydown);
-  onLeaving(() => document.removeEventListener("keydown", onkeydown));
+  document.addEventListener("keydown", onkeydown, { signal: visit() });
   draw();
-  return { node, keys, labels: () => boxes.map(toLabel) };
+  return { node, tools, keys };
 }

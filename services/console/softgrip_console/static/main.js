@@ -15,8 +15,9 @@ import { reviewPage } from "./pages/review.js";
 import { signInPage } from "./pages/signin.js";
 import { tryPage } from "./pages/try.js";
 import { loseSightOfStops, stopAll } from "./stops.js";
+import { unsaved } from "./unsaved.js";
 import { leave } from "./visit.js";
-import { empty, failure, loading, notify } from "./widgets.js";
+import { confirmed, empty, failure, loading, notify } from "./widgets.js";
 
 // Each section has the call that a role needs in order to see it.
 const SECTIONS = {
@@ -61,7 +62,7 @@ async function start({ arriving, cause } = {}) {
   fill(controls, session.may("PickerService/StopFleet") && h("button.stop", { onclick: stopAll }, "Stop all"));
   fill(
     footer,
-    session.name && [`Signed in as ${session.name}, ${session.role}`, h("button", { onclick: () => signOut() }, "Sign out")],
+    session.name && [`Signed in as ${session.name}, ${session.role}`, h("button", { onclick: askToSignOut }, "Sign out")],
     h("span", "A software stop is no substitute for a wired emergency stop."),
     h("a", { href: "/api/v1/openapi.json" }, "API"),
   );
@@ -69,6 +70,14 @@ async function start({ arriving, cause } = {}) {
   const named = Object.values(SECTIONS).find((section) => Object.hasOwn(section.pages, location.hash.split(/[/?]/)[1]));
   if (arriving && !session.may(named?.needs)) history.replaceState(null, "", "#/");
   route();
+}
+
+async function askToSignOut() {
+  const frames = unsaved.count();
+  const loss = `Your boxes on ${frames} ${frames === 1 ? "frame" : "frames"} are not saved, and will be lost.`;
+  if (frames && !(await confirmed("Sign out without saving?", "Sign out", h("p", loss)))) return;
+  unsaved.clear();
+  signOut();
 }
 
 addEventListener("hashchange", route);

@@ -15,6 +15,7 @@ from scipy.optimize import linear_sum_assignment
 from softgrip.crops import Crop
 from softgrip.crops.looks import refusal_on_looks
 from softgrip.formats.classes import DAMAGED, IMMATURE, MATURE, SEMI_MATURE
+from softgrip.v1.tuner_pb2 import OfferCounts
 from softgrip.v1.vision_pb2 import MATURITY_MATURE, Fruit
 from softgrip_vision.detecting.detector import DEFAULT_MIN_SCORE, Detector
 from softgrip_vision.frames.boxes import Detections, Floats, area, iou
@@ -52,7 +53,7 @@ def offers_px(fruits: Sequence[Fruit], crop: Crop) -> Floats:
     return np.reshape([fruit.box_px for fruit in fruits if not refusal_on_looks(fruit, crop)], (-1, 4))
 
 
-def offer_scores(truths: Sequence[Detections], offers: Sequence[Floats], from_px: float) -> dict[str, Any]:
+def offer_counts(truths: Sequence[Detections], offers: Sequence[Floats], from_px: float) -> OfferCounts:
     """An offer is on a label that holds its centre, and on a ripe one if there is a choice."""
     counts = Counter[str]()
     for truth, boxes_px in zip(truths, offers, strict=True):
@@ -61,18 +62,25 @@ def offer_scores(truths: Sequence[Detections], offers: Sequence[Floats], from_px
         large = ripe & (np.sqrt(area(truth.boxes_px)) >= from_px)
         astray = inside[~inside[:, ripe | (truth.scores == 0)].any(axis=1)]
         counts.update(
-            wanted=int(large.sum()),
-            offered=_pairs(inside[:, large]),
+            ripe=int(large.sum()),
+            ripe_offered=_pairs(inside[:, large]),
             offers=len(boxes_px),
-            unripe=int(astray[:, np.isin(truth.maturity, (IMMATURE, SEMI_MATURE))].any(axis=1).sum()),
-            damaged=int(astray[:, truth.maturity == DAMAGED].any(axis=1).sum()),
-            unlabelled=int((~astray.any(axis=1)).sum()),
+            on_unripe=int(astray[:, np.isin(truth.maturity, (IMMATURE, SEMI_MATURE))].any(axis=1).sum()),
+            on_damaged=int(astray[:, truth.maturity == DAMAGED].any(axis=1).sum()),
+            on_unlabelled=int((~astray.any(axis=1)).sum()),
         )
-    offer_count = max(1, counts["offers"])
+    return OfferCounts(**counts)
+
+
+def offer_scores(truths: Sequence[Detections], offers: Sequence[Floats], from_px: float) -> dict[str, Any]:
+    counts = offer_counts(truths, offers, from_px)
+    offer_count = max(1, counts.offers)
     return {
-        "ripe_offered": counts["offered"] / counts["wanted"] if counts["wanted"] else None,
-        "offers": counts["offers"],
-        **{f"offers_on_{kind}": counts[kind] / offer_count for kind in ("unripe", "damaged", "unlabelled")},
+        "ripe_offered": counts.ripe_offered / counts.ripe if counts.ripe else None,
+        "offers": counts.offers,
+        "offers_on_unripe": counts.on_unripe / offer_count,
+        "offers_on_damaged": counts.on_damaged / offer_count,
+        "offers_on_unlabelled": counts.on_unlabelled / offer_count,
     }
 
 

@@ -8,7 +8,7 @@ from softgrip.models.store import Model
 from softgrip_vision.detecting.detector import Detector
 from softgrip_vision.measuring.measure import find_fruit
 from softgrip_vision.training.dataset import load_splits
-from softgrip_vision.training.evaluate import offer_scores, offers_px
+from softgrip_vision.training.evaluate import offer_counts, offers_px
 
 # A detector that offers next to nothing is never wrong, and must not block every successor.
 _TOLERATED_SHARE = 0.08
@@ -28,18 +28,15 @@ def judge(task: Task, candidate: Model, active: Model) -> tuple[Standing, Standi
     )
     photos = [photo for photo in splits["val"] if photo.fingerprint not in seen]
     truths = [photo.truth for photo in photos]
-    ripe = sum(int(truth.scores[truth.maturity == MATURE].sum()) for truth in truths)
-    if not ripe:
+    if not any(truth.scores[truth.maturity == MATURE].any() for truth in truths):
         raise InputError("its val split has no ripe fruit in a photo that neither has learned from")
 
     def standing(model: Model) -> Standing:
         detector = Detector.of(model.files)
         offers = [offers_px(find_fruit(photo.pixels(), detector, crop), crop) for photo in photos]
-        scores = offer_scores(truths, offers, from_px=0)
-        astray = scores["offers"] * scores["offers_on_unlabelled"]
-        error = 1 - ripe * scores["ripe_offered"] / (ripe + astray)
-        return Standing(
-            error, max(_TOLERATED_SHARE, scores["offers_on_unripe"] + scores["offers_on_damaged"])
-        )
+        counts = offer_counts(truths, offers, from_px=0)
+        error = 1 - counts.ripe_offered / (counts.ripe + counts.on_unlabelled)
+        unsafe = (counts.on_unripe + counts.on_damaged) / max(1, counts.offers)
+        return Standing(error, unsafe, _TOLERATED_SHARE, counts)
 
     return standing(candidate), standing(active)

@@ -8,6 +8,7 @@ from typing import Any
 from softgrip.errors import InputError
 from softgrip.formats.files import read_text
 from softgrip.formats.tables.columns import Table
+from softgrip.storage.datasets import TRAINED_SHARE
 from softgrip_vision.training.labels.folder import Folder, Labels
 
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
@@ -35,7 +36,7 @@ def assign_splits(folder: Folder, labelled: Mapping[Path, Labels]) -> dict[Path,
         return splits
     # A block, not every fifth: neighbours by name are often the same cluster shot twice.
     train = [photo for photo in photos if splits.get(photo) == "train"]
-    return splits | {photo: "val" for i, photo in enumerate(train) if i >= 0.8 * len(train)}
+    return splits | {photo: "val" for i, photo in enumerate(train) if i >= TRAINED_SHARE * len(train)}
 
 
 def _agreed(stated: dict[Path, dict[Path, str]]) -> dict[Path, str]:
@@ -103,7 +104,7 @@ def _from_manifest(folder: Folder, photos: list[Path], manifest: Path) -> dict[P
 
 def _last_groups_held_out(groups: list[str]) -> list[str | None]:
     """The last groups by name that make up a fifth of the photos, if that leaves any."""
-    first_held_out = sorted(groups)[int(0.8 * len(groups))]
+    first_held_out = sorted(groups)[int(TRAINED_SHARE * len(groups))]
     if first_held_out == min(groups):
         return ["train" if group == first_held_out else "val" for group in groups]
     return ["train" if group < first_held_out else "val" for group in groups]

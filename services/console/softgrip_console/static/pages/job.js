@@ -1,7 +1,7 @@
 import { get, post, session } from "../api.js";
 import { chart, dots, line } from "../chart.js";
 import { h } from "../dom.js";
-import { dated, listed, moment, percent, precise, sentence, words } from "../format.js";
+import { count, dated, listed, moment, percent, precise, sentence, words } from "../format.js";
 import { names, text } from "../forms.js";
 import { live } from "../live.js";
 import { action, badge, card, confirmed, failure, figures, heading, message, next, notify, table } from "../widgets.js";
@@ -20,13 +20,20 @@ export const KINDS = {
   "tune-relaxation": "Tune a forecaster",
 };
 
-// What each kind of model is judged by.
+// What each kind of model is judged by. A detector's job has counts instead, unless it was stored without them.
 const MEASURES = {
   hardness: ["RMSE, N", "Limits too high before a pick's own margins, or the stated risk if more"],
   vision: ["Share of ripe fruit not offered, with offers on no fruit counted too", "Offers on unripe or damaged fruit, or 8 % if more"],
   relaxation: ["MAPE, %", "Force under the interval"],
   colour: ["RMSE"],
 };
+
+const OFFER_COUNTS = [
+  ["Ripe fruit offered", "ripe_offered", "ripe"],
+  ["Offers on unripe fruit", "on_unripe", "offers"],
+  ["Offers on damaged fruit", "on_damaged", "offers"],
+  ["Offers where no fruit is labelled", "on_unlabelled", "offers"],
+];
 
 const SCORES = {
   rows: "Rows",
@@ -36,11 +43,7 @@ const SCORES = {
   test_rmse_n: "Held-out RMSE, N",
   test_rmse: "Held-out RMSE",
   bound_factor: "Lower bound / hardness",
-  ripe_offered: "Share of ripe fruit offered",
-  offers_on_unripe: "Share of offers on unripe fruit",
   map50: "mAP50",
-  ripe_found: "Share of ripe fruit found",
-  green_called_ripe: "Share of green called ripe",
   mape_percent: "Held-out MAPE, %",
   coverage_percent: "Inside the 90 % interval, %",
 };
@@ -86,6 +89,7 @@ function draw(job, version, changed) {
     await changed();
   }
   const scores = Object.entries(SCORES).filter(([name]) => scoresOf(job)[name] != null);
+  const tiles = [...detectorTiles(job), ...scores.map(([name, label]) => [label, precise(scoresOf(job)[name])])];
   const skipped = (job.kind !== "review" && job.metrics.skipped_rows) || [];
   return [
     heading(jobTitle(job), badge(outcome(job, version))),
@@ -99,7 +103,7 @@ function draw(job, version, changed) {
       ),
     job.error && failure({ message: reworded(job.error, h("div", readingFields(kindOf(job), job.kind !== "review"))) }),
     job.model && verdict(job, version),
-    scores.length > 0 && figures("tiles", ...scores.map(([name, label]) => [label, precise(scoresOf(job)[name])])),
+    tiles.length > 0 && figures("tiles", ...tiles),
     job.kind !== "review" && job.metrics.candidates && card("How it was chosen", h("p", job.metrics.why), candidates(job.metrics.candidates)),
     job.kind !== "review" && job.metrics.touch?.why && h("p.soft", job.metrics.touch.why),
     job.kind !== "review" && job.metrics.notes?.length > 0 && message("warn", job.metrics.notes.join("\n")),
@@ -108,14 +112,30 @@ function draw(job, version, changed) {
   ];
 }
 
-function verdict(job, version) {
-  const { model, comparison } = job;
-  const note = reworded(job.note.replace(/ For \S.*(?:%|try it on)\.$/, "")); // the table of effects says that
+function scoreRows(comparison, model) {
   const [error, unsafe] = MEASURES[model.split("/")[0]];
-  const rows = comparison && [
+  return [
     [error, precise(comparison.candidate_error), precise(comparison.active_error)],
     ...(unsafe ? [[unsafe, percent(comparison.candidate_unsafe), percent(comparison.active_unsafe)]] : []),
   ];
+}
+
+const countRows = ({ candidate_counts: candidate, active_counts: active }) =>
+  OFFER_COUNTS.map(([label, part, whole]) => [label, ...[candidate, active].map((each) => `${count(each[part])} of ${count(each[whole])}`)]);
+
+/** With no other detector to set it beside, its own scores are all that there is to show. */
+const detectorTiles = ({ metrics, comparison }) =>
+  metrics.ripe_offered == null || comparison?.candidate_counts
+    ? []
+    : [
+        ["Ripe fruit offered", percent(metrics.ripe_offered), `of those from ${metrics.from_px} px`],
+        ["Offers on unripe fruit", percent(metrics.offers_on_unripe), `of ${count(metrics.offers)}`],
+      ];
+
+function verdict(job, version) {
+  const { model, comparison } = job;
+  const note = reworded(job.note.replace(/ For \S.*(?:%|try it on)\.$/, "")); // the table of effects says that
+  const rows = comparison && (comparison.candidate_counts ? countRows(comparison) : scoreRows(comparison, model));
   const now = outcome(job, version);
   const current = { promoted: version.active, canary: version.on_trial }[job.verdict] ?? !["promoted", "no_robot_uses_it", "canary", "outdated"].includes(now);
   const judgeAgain = async () => started(await post(`/jobs/${job.job_id}/promote`, { compare_only: true }));
