@@ -69,6 +69,21 @@ def test_a_cut_that_fails_is_made_once_more():
     assert pick.message.result.evidence.sight == SIGHT_IN_FINGERS
 
 
+@pytest.mark.parametrize("crop", ["blueberry", "strawberry", "tomato"])
+@pytest.mark.parametrize(("leaf_share", "is_picked"), [(1, False), (0.5, True)])
+def test_what_looks_like_a_leaf_between_the_pads_is_not_picked(crop, leaf_share, is_picked):
+    def paint(take):
+        shot = take()
+        if arm.cell.world.pinched is not None:
+            shot.rgb[np.arange(len(shot.rgb)) % 20 < 20 * leaf_share] = 70, 120, 45
+        return shot
+
+    with simulated_row(0, 1, crop=crop) as (robot, arm):
+        replace(arm.cell.camera, "take", paint)
+        pick = next(each for each in robot.harvest(arm) if each.message.result.evidence.carried_mm)
+    assert (pick.outcome is Outcome.PICKED) == is_picked
+
+
 def test_a_dead_cutter_ends_the_harvest_and_is_named():
     outcomes = []
     with strawberries(4, blunt=1) as (robot, arm):

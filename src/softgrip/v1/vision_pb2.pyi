@@ -260,8 +260,11 @@ class Questions(_message.Message):
 
     FIND_FINGERS_FIELD_NUMBER: _builtins.int
     BALL_MM_FIELD_NUMBER: _builtins.int
+    BALL_A_FIELD_NUMBER: _builtins.int
     find_fingers: _builtins.bool
     """Where are the fingers, which are open and empty? Needs a camera on the hand."""
+    ball_a: _builtins.float
+    """That fruit's a* in CIELAB. Whatever is plainly greener is not taken for it."""
     @_builtins.property
     def ball_mm(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """What has become of the fruit that hung here? Its x, y, z in the frame of the camera's pose, and its radius."""
@@ -271,10 +274,11 @@ class Questions(_message.Message):
         *,
         find_fingers: _builtins.bool = ...,
         ball_mm: _abc.Iterable[_builtins.float] | None = ...,
+        ball_a: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ball_mm", b"ball_mm", "find_fingers", b"find_fingers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ball_a", b"ball_a", "ball_mm", b"ball_mm", "find_fingers", b"find_fingers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,13 +1,15 @@
 """What a camera on the hand shows of that hand: where its fingers are, and what became of a fruit."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from softgrip.v1 import common_pb2 as seen
 from softgrip.v1 import vision_pb2 as pb
+from softgrip_vision.colour.cielab import to_lab
 from softgrip_vision.frames.boxes import Floats
-from softgrip_vision.grasping.grid import DepthGrid
+from softgrip_vision.grasping.grid import DepthGrid, Mask
 from softgrip_vision.grasping.robot import PlacedHand
 
 _MOST_SHIFT_MM = 14.0
@@ -19,12 +21,21 @@ _NUDGE_MM = 0.05
 _MIDDLE = 0.3  # of a fruit's diameter: the part that is looked for
 _FULL = 0.35  # of the readings that a held fruit would give
 _EMPTY = 0.08
+_LIKE_FRUIT = 0.2  # of the readings that there are; the rest may be its sepals, or a leaf that came along
+_GREENER = 8.0  # in a*, than grey and than the fruit
 _SAME_PLACE = 0.6  # in diameters
+
+
+class Shares(NamedTuple):
+    """Of the readings that a held fruit would give."""
+
+    filled: float
+    like_fruit: float
 
 
 def camera_shift_mm(grid: DepthGrid, hand: PlacedHand) -> Floats | None:
     """What puts the readings on the open fingertips, in the hand's frame. None if they do not fit."""
-    points_mm = _near_fingers_mm(grid, hand)
+    points_mm, _ = _near_fingers_mm(grid, hand)
     points_mm = points_mm[:: 1 + len(points_mm) // _MOST_POINTS]
     left, right = _either_side(points_mm[:, 0])
     if min(len(left), len(right)) < _LEAST_ON_PAD:
@@ -47,11 +58,16 @@ def camera_shift_mm(grid: DepthGrid, hand: PlacedHand) -> Floats | None:
 
 
 def sight_of(
-    centre_mm: Floats, diameter_mm: float, fruits: Sequence[pb.Fruit], grid: DepthGrid, hand: PlacedHand
+    centre_mm: Floats,
+    diameter_mm: float,
+    fruit_a: float,
+    fruits: Sequence[pb.Fruit],
+    grid: DepthGrid,
+    hand: PlacedHand,
 ) -> seen.Sight.ValueType:
     """Of the fruit that hung there. The hand must be clear of the plants, whose leaves would fill it."""
-    filled = _share_between_pads(diameter_mm, grid, hand) if hand.mounted else None
-    if filled is not None and filled > _FULL:
+    shares = _shares_between_pads(diameter_mm, fruit_a, grid, hand) if hand.mounted else None
+    if shares and shares.filled > _FULL and shares.like_fruit > _LIKE_FRUIT * shares.filled:
         return seen.SIGHT_IN_FINGERS
     places_mm = [
         each.centre_mm[:] for each in fruits if each.centre_mm and each.maturity == pb.MATURITY_MATURE
@@ -59,32 +75,42 @@ def sight_of(
     apart_mm = np.linalg.norm(np.reshape(places_mm, (-1, 3)) - centre_mm, axis=1)
     if apart_mm.min(initial=np.inf) < _SAME_PLACE * diameter_mm:
         return seen.SIGHT_ON_PLANT
-    if filled is None or filled > _EMPTY:
+    if not shares or _EMPTY < shares.filled <= _FULL:
         return seen.SIGHT_UNSPECIFIED
+    if shares.filled > _FULL:  # by a leaf, which may hide the fruit
+        return seen.SIGHT_NOT_IN_FINGERS
     aside_mm = np.hypot(*(grid.rays * centre_mm[2] - centre_mm[:2, None, None]))
     z_mm = grid.points_mm[2, aside_mm < _MIDDLE * diameter_mm]
     behind = np.count_nonzero(z_mm > centre_mm[2] + diameter_mm)
     return seen.SIGHT_GONE if behind > len(z_mm) / 2 else seen.SIGHT_NOT_IN_FINGERS
 
 
-def _share_between_pads(diameter_mm: float, grid: DepthGrid, hand: PlacedHand) -> float | None:
-    """Of the readings that such a fruit would give. None if the camera has no depth on the fingers either."""
-    points_mm = _near_fingers_mm(grid, hand, diameter_mm / 2)
+def _shares_between_pads(
+    diameter_mm: float, fruit_a: float, grid: DepthGrid, hand: PlacedHand
+) -> Shares | None:
+    """None if the camera has no depth on the fingers either."""
+    points_mm, near = _near_fingers_mm(grid, hand, diameter_mm / 2)
     if len(points_mm) < 4 * _LEAST_ON_PAD:
         return None
     points_mm[:, 0] -= hand.fixed_jaw * diameter_mm / 2
     between = np.abs(points_mm[:, 0]) < _MIDDLE * diameter_mm
     between &= np.linalg.norm(points_mm, axis=1) < 0.8 * diameter_mm
+    like_fruit = to_lab(grid.rgb[near][between])[:, 1] > min(0, fruit_a) - _GREENER
     cell_mm = grid.spacing_mm * hand.pads_distance_mm / grid.distance_mm
-    return float(between.sum() * cell_mm**2 / (2 * _MIDDLE * diameter_mm**2))
+    cell_share = cell_mm**2 / (2 * _MIDDLE * diameter_mm**2)
+    return Shares(cell_share * len(like_fruit), cell_share * np.count_nonzero(like_fruit))
 
 
-def _near_fingers_mm(grid: DepthGrid, hand: PlacedHand, margin_mm: float = 0.6 * _MOST_SHIFT_MM) -> Floats:
-    """Point by point, in the hand's frame."""
+def _near_fingers_mm(
+    grid: DepthGrid, hand: PlacedHand, margin_mm: float = 0.6 * _MOST_SHIFT_MM
+) -> tuple[Floats, Mask]:
+    """Point by point, in the hand's frame; and where in the grid they are."""
     near = grid.points_mm[2] < hand.pads_distance_mm + hand.reach_mm + 2 * margin_mm
     points_mm = hand.place_mm(grid.at_mm(near).T.astype(float))
     half_mm = np.array([hand.span_mm + hand.thickness_mm, hand.width_mm / 2, hand.reach_mm]) + margin_mm
-    return np.asarray(points_mm[(np.abs(points_mm) < half_mm).all(axis=1)])
+    inside = (np.abs(points_mm) < half_mm).all(axis=1)
+    near[near] = inside
+    return points_mm[inside], near
 
 
 def _either_side(x_mm: Floats) -> tuple[Floats, Floats]:

@@ -76,7 +76,9 @@ class GraspPlanner:
             *place_mm, radius_mm = numbers_in("the fruit asked about", questions.ball_mm[:], (4,))
             require_between("its radius in mm", radius_mm, 1, 500)
             centre_mm = (place_mm - self._reach.origin_mm) @ self._reach.turn
-            findings.sight = own_hand.sight_of(centre_mm, 2 * radius_mm, fruits, grid, self._hand)
+            findings.sight = own_hand.sight_of(
+                centre_mm, 2 * radius_mm, questions.ball_a, fruits, grid, self._hand
+            )
 
     def _give_grasps(
         self, patches: Mapping[int, Patch], around: Surroundings, wanted: Mapping[int, pb.TrackedFruit]

@@ -107,9 +107,8 @@ class Station:
         fruit = about.fruit if about else None
         if not (fruit and fruit.position_m and fruit.size):
             return self._look(Questions())
-        return self._look(
-            Questions(ball_mm=[*(1000 * m for m in fruit.position_m), fruit.size.diameter_mm / 2])
-        )
+        ball_mm = [*(1000 * m for m in fruit.position_m), fruit.size.diameter_mm / 2]
+        return self._look(Questions(ball_mm=ball_mm, ball_a=fruit.lab[1]))
 
     def _look(self, questions: Questions) -> View:
         frame = self._checked(self.arm.take_frame())
