@@ -5,6 +5,7 @@ labels/v1/CROP/FRAME.txt      once it is labelled: YOLO text, with the classes n
 labels/v1/CROP/FRAME.removed  empty; a robot's frame that is not to be listed again
 """
 
+import hashlib
 import math
 import tempfile
 import zipfile
@@ -16,7 +17,6 @@ from typing import NamedTuple
 from softgrip.errors import InputError, RefusedError
 from softgrip.formats.classes import MATURE, MEANINGS
 from softgrip.formats.yolo import YoloBox, format_boxes, parse_boxes
-from softgrip.models.learning import fingerprint
 from softgrip.names import require_name
 from softgrip.storage import datasets
 from softgrip.storage.blobs import Blobs
@@ -131,4 +131,4 @@ class LabelStore:
 
 
 def _revision_of(text: bytes | None) -> str:
-    return "" if text is None else fingerprint(text)
+    return "" if text is None else hashlib.sha256(text).hexdigest()
