@@ -66,6 +66,16 @@ def test_fingers_run_in_to_the_fruit_only_if_their_measured_stall_keeps_the_limi
     assert guard.check_move(quick, 4, Move(14, 3), open_fingers)
 
 
+@pytest.mark.parametrize(("stall_n", "limit_n"), [(2, 2.2), (2, 3.5), (7, 5.5)])
+def test_a_measured_stall_that_contradicts_the_data_sheet_leaves_the_worse_of_the_two(stall_n, limit_n):
+    profile = load_profile("rg2-ft")
+    profile.pads_mm_n = 0.3
+    profile.stall_n = stall_n
+    open_fingers = Reading(0, 25, (), busy=False, stalled=False)
+    quick = order(limit_n=limit_n, quick=True, diameter_sd_mm=1)
+    assert Guard(profile, 12).check_move(quick, limit_n, Move(17, 3), open_fingers)
+
+
 def test_a_stem_that_should_have_been_cut_is_told_at_the_first_pull_and_earns_no_squeeze(make):
     rig = PhysicsRig(load_profile("rg2-ft"), IDEAL.but(friction=(0.6, 0.6)), 0)
     bench = make(rig=rig)

@@ -92,12 +92,18 @@ def safe_stall_n(gripper: GripperProfile, limit_n: float, stiffness_n_mm: float)
 
 
 def measured_stall_n(gripper: GripperProfile, limit_n: float) -> float:
-    """The highest setting at which a stall has been measured to keep `limit_n`, even on wood."""
-    return gripper.floor_n if 0 < gripper.stall_n <= limit_n else 0.0
+    """The highest setting at which a stall has been measured to keep `limit_n`, even on wood.
+
+    A sensor may read low, so the data sheet must keep the limit too, but for the overshoot.
+    """
+    rated_n = gripper.floor_n * (1 + gripper.tolerance)
+    return gripper.floor_n if 0 < gripper.stall_n <= limit_n and rated_n <= limit_n else 0.0
 
 
 def _rated_stall_n(gripper: GripperProfile, limit_n: float, stiffness_n_mm: float) -> float:
-    """At the top of the tolerance, and overshot."""
+    """At the top of the tolerance, and overshot. None is safe if the weakest was measured not to be."""
+    if gripper.stall_n > limit_n:
+        return 0.0
     # Measured pads take their share of the overshoot, which is least where the fruit is softest.
     slope_n_mm = stiffness_n_mm * math.cbrt(limit_n / 4 / STIFFNESS_AT_N)
     past_mm = overshoot_mm(gripper) / (1 + gripper.pads_mm_n * max(0.0, slope_n_mm))
