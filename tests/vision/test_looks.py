@@ -133,3 +133,10 @@ def test_a_stream_leaves_a_fruit_that_is_ripe_only_within_the_error_of_its_colou
     fruit.maturity_score = crop.ripe_from + above
     refusal = refusal_on_looks(fruit, crop)
     assert (refusal and reason_name(refusal.reason)) == ("unripe" if refused else None)
+
+
+@pytest.mark.parametrize(("changes", "score"), [({"ripe_share": 0.3}, 0.58), ({"ripe_from": 0.97}, 0.99)])
+def test_a_stream_still_takes_what_a_crops_own_settings_ask_for(changes, score):
+    fruit = pb.Fruit(maturity=pb.MATURITY_MATURE, visible_share=1, ripe_share=0.6, maturity_score_sd=0.05)
+    fruit.maturity_score = score
+    assert refusal_on_looks(fruit, STRAWBERRY.model_copy(update=changes)) is None

@@ -8,6 +8,7 @@ from softgrip.v1.vision_pb2 import MATURITY_MATURE, Fruit
 DAMAGED_FROM = 0.5
 _MOST_PATCH_SHARE = 0.25
 _LEAST_VISIBLE_SHARE = 0.5
+_MOSTLY = 0.5  # a crop that asks for less ripe skin takes fruit whose mean colour is unripe
 
 
 def refusal_on_looks(
@@ -47,7 +48,8 @@ def _check_skin(fruit: Fruit, crop: Crop) -> Refusal | None:
         detail = f"{fruit.ripe_share:.0%} of its skin has a ripe colour, not {crop.ripe_share:.0%}"
         return Refusal(REASON_UNRIPE, detail)
     # The ripe share of an even skin on the border swings with the light. Only a stream gives this error.
-    if fruit.maturity_score_sd and fruit.maturity_score - fruit.maturity_score_sd < crop.ripe_from:
+    margin = min(fruit.maturity_score_sd, (1 - crop.ripe_from) / 2)
+    if margin and crop.ripe_share >= _MOSTLY and fruit.maturity_score < crop.ripe_from + margin:
         detail = f"its colour scores {fruit.maturity_score:.2f}, which is not clearly over {crop.ripe_from:g}"
         return Refusal(REASON_UNRIPE, detail)
     return None
