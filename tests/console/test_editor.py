@@ -190,7 +190,9 @@ def test_on_a_laptop_the_picture_fills_the_screen_and_zooms_about_the_pointer(se
     assert zoomed["width"] > 2 * fitted["width"]
     assert zoomed["y"] + 0.2 * zoomed["height"] == pytest.approx(fitted["y"] + 0.2 * fitted["height"], abs=2)
     drag(page, (0.48, 0.18), (0.52, 0.22))
-    assert saved(served, page, boxed)[-1] == near(LEFT, centre_x=0.5, centre_y=0.2, width=0.04, height=0.04)
+    page.keyboard.press("n")
+    expect(page.get_by_role("button", name="Fruit 4")).to_be_in_viewport(ratio=1)
+    assert saved(served, page, boxed)[2] == near(LEFT, centre_x=0.5, centre_y=0.2, width=0.04, height=0.04)
 
 
 @pytest.mark.parametrize(("choice", "count"), [("Take theirs", 1), ("Replace theirs", 3)])
@@ -215,6 +217,24 @@ def test_a_save_may_be_repeated_if_its_answer_was_lost(served, frames):
         for labels in ([LEFT], [LEFT], [RIGHT])
     ]
     assert answers == [200, 200, 409]
+
+
+def test_a_second_save_of_ones_own_is_no_clash(served, page, boxed):
+    page.route(f"**/v1/review/{CROP}", lambda route: route.abort(), times=1)
+    drag(page, (0.1, 0.1), (0.2, 0.2))
+    saved(served, page, boxed)
+    shows(page, "did not answer")
+    drag(page, (0.4, 0.1), (0.5, 0.2))
+    assert len(saved(served, page, boxed)) == 4
+
+
+def test_work_goes_on_from_where_it_began_in_the_list(frames, page):
+    page.goto(f"/#/review/{CROP}")
+    page.get_by_role("link", name="Uploaded").nth(1).click()
+    for frame_id in frames[1], frames[2], frames[0]:
+        wait_for(page, frame_id)
+        press(page, "Save")
+    shows(page, "3 frames labelled")
 
 
 def test_a_skipped_frame_stays_behind(frames, page):

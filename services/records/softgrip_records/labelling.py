@@ -69,10 +69,11 @@ class LabelServicer(labels_pb2_grpc.LabelServiceServicer):
         boxes = list(map(_box_of, request.labels.labels))
         store = await self._store(request.crop)
         await asyncio.to_thread(store.keep, request.frame_id, request.jpeg)
-        if request.HasField("labels"):
-            replacing = request.replacing if request.HasField("replacing") else None
-            await asyncio.to_thread(store.label, request.frame_id, boxes, replacing)
-        return pb.KeepFrameResponse()
+        if not request.HasField("labels"):
+            return pb.KeepFrameResponse()
+        replacing = request.replacing if request.HasField("replacing") else None
+        revision = await asyncio.to_thread(store.label, request.frame_id, boxes, replacing)
+        return pb.KeepFrameResponse(revision=revision)
 
     async def RemoveFrame(self, request: pb.RemoveFrameRequest, context: object) -> pb.RemoveFrameResponse:
         store = await self._store(request.crop)

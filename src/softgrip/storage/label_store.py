@@ -75,18 +75,19 @@ class LabelStore:
             raise InputError("a frame that is not kept yet needs its picture, as a JPEG")
         self._blobs.put(self._key(frame_id, "jpg"), jpeg)
 
-    def label(self, frame_id: str, boxes: Sequence[YoloBox], replacing: str | None) -> None:
-        """With `replacing`, only labels of that revision give way."""
+    def label(self, frame_id: str, boxes: Sequence[YoloBox], replacing: str | None) -> str:
+        """Gives their revision. With `replacing`, only labels of that revision give way."""
         key = self._key(frame_id, "txt")
         text = format_boxes(boxes).encode()
         if replacing is None:
             self._blobs.put(key, text)
-            return
+            return _revision_of(text)
         stored = self._blobs.get(key)
-        if stored == text:  # the answer to the last try may have been lost
-            return
-        if _revision_of(stored) != replacing or not self._blobs.swap(key, stored, text):
+        # They are the same if the answer to the last try was lost.
+        may_replace = stored == text or _revision_of(stored) == replacing
+        if not (may_replace and self._blobs.swap(key, stored, text)):
             raise RefusedError("somebody else has saved this frame since you opened it")
+        return _revision_of(text)
 
     def remove(self, frame_id: str, *, is_a_robots: bool) -> None:
         if is_a_robots:

@@ -26,15 +26,15 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from softgrip.v1 import vision_pb2 as softgrip_dot_v1_dot_vision__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18softgrip/v1/labels.proto\x12\x0bsoftgrip.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18softgrip/v1/vision.proto\"\x82\x01\n\x0bListedFrame\x12\x10\n\x08\x66rame_id\x18\x01 \x01(\t\x12%\n\x07listing\x18\x02 \x01(\x0e\x32\x14.softgrip.v1.Listing\x12(\n\x04time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08robot_id\x18\x04 \x01(\t\"[\n\x05Label\x12\x0f\n\x07meaning\x18\x01 \x01(\t\x12\x10\n\x08\x63\x65ntre_x\x18\x02 \x01(\x01\x12\x10\n\x08\x63\x65ntre_y\x18\x03 \x01(\x01\x12\r\n\x05width\x18\x04 \x01(\x01\x12\x0e\n\x06height\x18\x05 \x01(\x01\",\n\x06Labels\x12\"\n\x06labels\x18\x01 \x03(\x0b\x32\x12.softgrip.v1.Label\"!\n\x11ListFramesRequest\x12\x0c\n\x04\x63rop\x18\x01 \x01(\t\">\n\x12ListFramesResponse\x12(\n\x06\x66rames\x18\x01 \x03(\x0b\x32\x18.softgrip.v1.ListedFrame\"1\n\x0fGetFrameRequest\x12\x0c\n\x04\x63rop\x18\x01 \x01(\t\x12\x10\n\x08\x66rame_id\x18\x02 \x01(\t\"z\n\x10GetFrameResponse\x12!\n\x05image\x18\x01 \x01(\x0b\x32\x12.softgrip.v1.Image\x12\x0c\n\x04kept\x18\x02 \x01(\x08\x12#\n\x06labels\x18\x03 \x01(\x0b\x32\x13.softgrip.v1.Labels\x12\x10\n\x08revision\x18\x04 \x01(\t\"\x8b\x01\n\x10KeepFrameRequest\x12\x0c\n\x04\x63rop\x18\x01 \x01(\t\x12\x10\n\x08\x66rame_id\x18\x02 \x01(\t\x12\x0c\n\x04jpeg\x18\x03 \x01(\x0c\x12#\n\x06labels\x18\x04 \x01(\x0b\x32\x13.softgrip.v1.Labels\x12\x16\n\treplacing\x18\x05 \x01(\tH\x00\x88\x01\x01\x42\x0c\n\n_replacing\"\x13\n\x11KeepFrameResponse\"4\n\x12RemoveFrameRequest\x12\x0c\n\x04\x63rop\x18\x01 \x01(\t\x12\x10\n\x08\x66rame_id\x18\x02 \x01(\t\"\x15\n\x13RemoveFrameResponse\"!\n\x11PackFramesRequest\x12\x0c\n\x04\x63rop\x18\x01 \x01(\t\"J\n\x12PackFramesResponse\x12\x12\n\ndataset_id\x18\x01 \x01(\t\x12\x0e\n\x06\x66rames\x18\x02 \x01(\r\x12\x10\n\x08\x64\x65tector\x18\x03 \x01(\t*\x95\x01\n\x07Listing\x12\x17\n\x13LISTING_UNSPECIFIED\x10\x00\x12\x14\n\x10LISTING_UPLOADED\x10\x01\x12\x17\n\x13LISTING_MET_NOTHING\x10\x02\x12\x18\n\x14LISTING_DISAGREEMENT\x10\x03\x12\x12\n\x0eLISTING_SAMPLE\x10\x04\x12\x14\n\x10LISTING_LABELLED\x10\x05\x32\x93\x03\n\x0cLabelService\x12M\n\nListFrames\x12\x1e.softgrip.v1.ListFramesRequest\x1a\x1f.softgrip.v1.ListFramesResponse\x12G\n\x08GetFrame\x12\x1c.softgrip.v1.GetFrameRequest\x1a\x1d.softgrip.v1.GetFrameResponse\x12J\n\tKeepFrame\x12\x1d.softgrip.v1.KeepFrameRequest\x1a\x1e.softgrip.v1.KeepFrameResponse\x12P\n\x0bRemoveFrame\x12\x1f.softgrip.v1.RemoveFrameRequest\x1a .softgrip.v1.RemoveFrameResponse\x12M\n\nPackFrames\x12\x1e.softgrip.v1.PackFramesRequest\x1a\x1f.softgrip.v1.PackFramesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18softgrip/v1/labels.proto\x12\x0bsoftgrip.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18softgrip/v1/vision.proto\"\x82\x01\n\x0bListedFrame\x12\x10\n\x08\x66rame_id\x18\x01 \x01(\t\x12%\n\x07listing\x18\x02 \x01(\x0e\x32\x14.softgrip.v1.Listing\x12(\n\x04time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08robot_id\x18\x04 \x01(\t\"[\n\x05Label\x12\x0f\n\x07meaning\x18\x01 \x01(\t\x12\x10\n\x08\x63\x65ntre_x\x18\x02 \x01(\x01\x12\x10\n\x08\x63\x65ntre_y\x18\x03 \x01(\x01\x12\r\n\x05width\x18\x04 \x01(\x01\x12\x0e\n\x06height\x18\x05 \x01(\x01\",\n\x06Labels\x12\"\n\x06labels\x18\x01 \x03(\x0b\x32\x12.softgrip.v1.Label\"!\n\x11ListFramesRequest\x12\x0c\n\x04\x63rop\x18\x01 \x01(\t\">\n\x12ListFramesResponse\x12(\n\x06\x66rames\x18\x01 \x03(\x0b\x32\x18.softgrip.v1.ListedFrame\"1\n\x0fGetFrameRequest\x12\x0c\n\x04\x63rop\x18\x01 \x01(\t\x12\x10\n\x08\x66rame_id\x18\x02 \x01(\t\"z\n\x10GetFrameResponse\x12!\n\x05image\x18\x01 \x01(\x0b\x32\x12.softgrip.v1.Image\x12\x0c\n\x04kept\x18\x02 \x01(\x08\x12#\n\x06labels\x18\x03 \x01(\x0b\x32\x13.softgrip.v1.Labels\x12\x10\n\x08revision\x18\x04 \x01(\t\"\x8b\x01\n\x10KeepFrameRequest\x12\x0c\n\x04\x63rop\x18\x01 \x01(\t\x12\x10\n\x08\x66rame_id\x18\x02 \x01(\t\x12\x0c\n\x04jpeg\x18\x03 \x01(\x0c\x12#\n\x06labels\x18\x04 \x01(\x0b\x32\x13.softgrip.v1.Labels\x12\x16\n\treplacing\x18\x05 \x01(\tH\x00\x88\x01\x01\x42\x0c\n\n_replacing\"%\n\x11KeepFrameResponse\x12\x10\n\x08revision\x18\x01 \x01(\t\"4\n\x12RemoveFrameRequest\x12\x0c\n\x04\x63rop\x18\x01 \x01(\t\x12\x10\n\x08\x66rame_id\x18\x02 \x01(\t\"\x15\n\x13RemoveFrameResponse\"!\n\x11PackFramesRequest\x12\x0c\n\x04\x63rop\x18\x01 \x01(\t\"J\n\x12PackFramesResponse\x12\x12\n\ndataset_id\x18\x01 \x01(\t\x12\x0e\n\x06\x66rames\x18\x02 \x01(\r\x12\x10\n\x08\x64\x65tector\x18\x03 \x01(\t*\x95\x01\n\x07Listing\x12\x17\n\x13LISTING_UNSPECIFIED\x10\x00\x12\x14\n\x10LISTING_UPLOADED\x10\x01\x12\x17\n\x13LISTING_MET_NOTHING\x10\x02\x12\x18\n\x14LISTING_DISAGREEMENT\x10\x03\x12\x12\n\x0eLISTING_SAMPLE\x10\x04\x12\x14\n\x10LISTING_LABELLED\x10\x05\x32\x93\x03\n\x0cLabelService\x12M\n\nListFrames\x12\x1e.softgrip.v1.ListFramesRequest\x1a\x1f.softgrip.v1.ListFramesResponse\x12G\n\x08GetFrame\x12\x1c.softgrip.v1.GetFrameRequest\x1a\x1d.softgrip.v1.GetFrameResponse\x12J\n\tKeepFrame\x12\x1d.softgrip.v1.KeepFrameRequest\x1a\x1e.softgrip.v1.KeepFrameResponse\x12P\n\x0bRemoveFrame\x12\x1f.softgrip.v1.RemoveFrameRequest\x1a .softgrip.v1.RemoveFrameResponse\x12M\n\nPackFrames\x12\x1e.softgrip.v1.PackFramesRequest\x1a\x1f.softgrip.v1.PackFramesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'softgrip.v1.labels_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_LISTING']._serialized_start=998
-  _globals['_LISTING']._serialized_end=1147
+  _globals['_LISTING']._serialized_start=1016
+  _globals['_LISTING']._serialized_end=1165
   _globals['_LISTEDFRAME']._serialized_start=101
   _globals['_LISTEDFRAME']._serialized_end=231
   _globals['_LABEL']._serialized_start=233
@@ -52,15 +52,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_KEEPFRAMEREQUEST']._serialized_start=647
   _globals['_KEEPFRAMEREQUEST']._serialized_end=786
   _globals['_KEEPFRAMERESPONSE']._serialized_start=788
-  _globals['_KEEPFRAMERESPONSE']._serialized_end=807
-  _globals['_REMOVEFRAMEREQUEST']._serialized_start=809
-  _globals['_REMOVEFRAMEREQUEST']._serialized_end=861
-  _globals['_REMOVEFRAMERESPONSE']._serialized_start=863
-  _globals['_REMOVEFRAMERESPONSE']._serialized_end=884
-  _globals['_PACKFRAMESREQUEST']._serialized_start=886
-  _globals['_PACKFRAMESREQUEST']._serialized_end=919
-  _globals['_PACKFRAMESRESPONSE']._serialized_start=921
-  _globals['_PACKFRAMESRESPONSE']._serialized_end=995
-  _globals['_LABELSERVICE']._serialized_start=1150
-  _globals['_LABELSERVICE']._serialized_end=1553
+  _globals['_KEEPFRAMERESPONSE']._serialized_end=825
+  _globals['_REMOVEFRAMEREQUEST']._serialized_start=827
+  _globals['_REMOVEFRAMEREQUEST']._serialized_end=879
+  _globals['_REMOVEFRAMERESPONSE']._serialized_start=881
+  _globals['_REMOVEFRAMERESPONSE']._serialized_end=902
+  _globals['_PACKFRAMESREQUEST']._serialized_start=904
+  _globals['_PACKFRAMESREQUEST']._serialized_end=937
+  _globals['_PACKFRAMESRESPONSE']._serialized_start=939
+  _globals['_PACKFRAMESRESPONSE']._serialized_end=1013
+  _globals['_LABELSERVICE']._serialized_start=1168
+  _globals['_LABELSERVICE']._serialized_end=1571
 # @@protoc_insertion_point(module_scope)

@@ -78,6 +78,10 @@ class Kept(View):
     frame_ids: list[str]
 
 
+class Saved(Kept):
+    revision: str
+
+
 @router.get("")
 async def list_frames(backends: BackendsDep, crop: Name) -> Frames:
     """The frames worth labelling, and then those that have been."""
@@ -124,7 +128,7 @@ async def get_picture(backends: BackendsDep, crop: Name, frame_id: Name, small: 
 
 
 @router.post("/frames/{frame_id}")
-async def save_labels(backends: BackendsDep, crop: Name, frame_id: Name, labelling: Labelling) -> Kept:
+async def save_labels(backends: BackendsDep, crop: Name, frame_id: Name, labelling: Labelling) -> Saved:
     """From now on the frame is kept, however long frames otherwise are."""
     found = await _fetch(backends, crop, frame_id)
     jpeg = b"" if found.kept else await _jpeg(backends, found.image, _KEPT_PX)
@@ -132,8 +136,8 @@ async def save_labels(backends: BackendsDep, crop: Name, frame_id: Name, labelli
     request = pb.KeepFrameRequest(
         crop=crop, frame_id=frame_id, jpeg=jpeg, labels=labels, replacing=labelling.replacing
     )
-    await ask(backends.labels.KeepFrame, request)
-    return Kept(frame_ids=[frame_id])
+    saved = await ask(backends.labels.KeepFrame, request)
+    return Saved(frame_ids=[frame_id], revision=saved.revision)
 
 
 @router.delete("/frames/{frame_id}", status_code=204)

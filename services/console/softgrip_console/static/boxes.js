@@ -103,9 +103,14 @@ export function boxEditor(src, labels, changed) {
     if (chosen !== null) edit(boxes.with(chosen, { ...boxes[chosen], meaning }));
   }
 
+  /** In the middle of what is in view. */
   function add() {
-    const height = Math.min(0.5, (NEW_SIDE * stage.clientWidth) / stage.clientHeight);
-    edit([...boxes, { meaning: pen, x: 0.5 - NEW_SIDE / 2, y: 0.5 - height / 2, width: NEW_SIDE, height }], boxes.length);
+    const frame = stage.getBoundingClientRect();
+    const { clientX, clientY } = view.middle();
+    const width = NEW_SIDE * Math.min(1, view.node.clientWidth / frame.width);
+    const height = Math.min(0.5, (width * frame.width) / frame.height);
+    const box = { meaning: pen, x: -width / 2, y: -height / 2, width, height };
+    edit([...boxes, moved(box, (clientX - frame.left) / frame.width, (clientY - frame.top) / frame.height)], boxes.length);
   }
 
   function erase() {

@@ -38,5 +38,5 @@ export function zoomWindow(stage) {
     event.preventDefault();
     zoomBy(STEP ** (-event.deltaY / WHEEL_PX), event);
   };
-  return { node, enlarging, shrinking };
+  return { node, enlarging, shrinking, middle };
 }

@@ -26,6 +26,14 @@ addEventListener("signedout", () => skipped.clear());
 const pathOf = (crop, id) => `/review/${crop}/frames/${id}`;
 const isLabelled = (frame) => frame.listing === "labelled";
 
+let lastListed = [];
+
+async function list(crop) {
+  const listed = await get(`/review/${crop}`);
+  lastListed = listed.frames.map((frame) => frame.frame_id);
+  return listed;
+}
+
 export function reviewPage(_, crop = session.crops[0], frameId) {
   return frameId ? framePage(crop, frameId) : listPage(crop);
 }
@@ -36,7 +44,7 @@ function listPage(crop) {
   const gallery = (items, pages) => pages.of(items, (shown) => h("div.gallery", shown.map((frame) => tile(crop, frame, thumbnail))));
 
   async function load() {
-    const [listed, { jobs }] = await Promise.all([get(`/review/${crop}`), get("/jobs")]);
+    const [listed, { jobs }] = await Promise.all([list(crop), get("/jobs")]);
     return { ...listed, job: jobs.find((each) => each.kind === "vision" && each.crop === crop) };
   }
 
@@ -112,9 +120,12 @@ function framePage(crop, id) {
   const title = () => heading(`Label ${crop}`, h("a.button", { href: `#/review/${crop}` }, "All frames"));
   const body = h("div.stack", title(), loading());
 
+  /** From where this frame stood in the list, so that two people who began apart stay apart. */
   async function onward() {
-    const { frames } = await get(`/review/${crop}`);
-    const following = frames.find((frame) => !isLabelled(frame) && !skipped.has(pathOf(crop, frame.frame_id)));
+    const passed = lastListed.slice(0, lastListed.indexOf(id) + 1);
+    const { frames } = await list(crop);
+    const waiting = frames.filter((frame) => !isLabelled(frame) && !skipped.has(pathOf(crop, frame.frame_id)));
+    const following = waiting.find((frame) => !passed.includes(frame.frame_id)) ?? waiting[0];
     return next(`#/review/${[crop, following?.frame_id].filter(Boolean).join("/")}`);
   }
 
@@ -133,18 +144,18 @@ function framePage(crop, id) {
 
   function show({ labels, revision, drafted }, src) {
     // `replacing` is the revision that the work began from, however often the page is opened meanwhile.
-    let work = unsaved.get(path) ?? { labels, replacing: revision };
+    const work = unsaved.get(path) ?? { labels, replacing: revision };
     const clash = h("div.stack", { hidden: true });
 
     async function save() {
-      const sent = work;
+      const sent = work.labels;
       try {
-        await post(path, sent);
+        work.replacing = (await post(path, work)).revision;
       } catch (error) {
         if (error.status !== 409 || during.aborted) throw error;
         return offerChoice(error);
       }
-      if (work === sent) unsaved.delete(path);
+      if (work.labels === sent) unsaved.delete(path);
       skipped.delete(path);
       return onward();
     }
@@ -156,7 +167,7 @@ function framePage(crop, id) {
         await open();
       }
       function keepMine() {
-        work = { ...work, replacing: theirs.revision };
+        work.replacing = theirs.revision;
         return save();
       }
       fill(clash, failure(error), h("div.row", action("Take theirs", takeTheirs), action("Replace theirs", keepMine)));
@@ -165,7 +176,7 @@ function framePage(crop, id) {
     }
 
     function changed(edited) {
-      work = { ...work, labels: edited };
+      work.labels = edited;
       unsaved.set(path, work);
     }
 
