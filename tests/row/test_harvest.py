@@ -211,3 +211,14 @@ def test_a_berry_that_slides_off_its_stem_is_twisted_at_the_next_try():
     assert {pick.fruit.grasp.detach.method for pick in picks if not pick.misses} == {DetachMethod.PULL}
     assert {pick.fruit.grasp.detach.method for pick in again} == {DetachMethod.TWIST}
     assert Outcome.PICKED in {pick.outcome for pick in again}
+
+
+def test_a_fruit_whose_stem_cannot_be_cut_is_looked_at_from_every_side():
+    orientations = set()
+
+    def note(view):
+        orientations.add(tuple(np.round(view.capture.pose.orientation_xyzw, 1)))
+
+    with strawberries() as (robot, arm):
+        assert not list(robot.harvest(arm, on_view=note, detach=["pull"]))
+    assert len(orientations) == 4

@@ -35,6 +35,11 @@ class Way(NamedTuple):
     def turns(self) -> bool:
         return self.method in (pb.DETACH_METHOD_BEND, pb.DETACH_METHOD_TWIST)
 
+    @property
+    def worth(self) -> float:
+        """The most that a grasp may cost, with this way's own cost."""
+        return costs.WORTH_IN_PULL if self.method == pb.DETACH_METHOD_PULL else costs.WORTH
+
 
 class Step(NamedTuple):
     """Where the hand has taken the fruit."""
@@ -82,7 +87,7 @@ def choose(
             cost = cutting.cost + costs.UNSEEN_STEM * bool(unseen)
             ways.append(Way(pb.DETACH_METHOD_CUT, unseen, stem, cost, cutting))
         note = "something is too near its stem to cut there" if ways else unseen
-    if worthwhile := [way for way in ways if way.cost < costs.WORTH]:
+    if worthwhile := [way for way in ways if way.cost < way.worth]:
         return min(worthwhile, key=lambda way: way.cost)
     return Refusal(REASON_CANNOT_DETACH, f"{note}; a {crop.name} allows {' or '.join(crop.detach)}")
 

@@ -98,7 +98,7 @@ class GraspPlanner:
             search = Search(patch, around, self._hand, self._reach, way, wanted[i].last_closing[:])
             search.run()
             fruits[i].reason, fruits[i].detail = search.refusal
-            if search.options and search.options[0].cost + way.cost < costs.WORTH:
+            if search.options and search.options[0].cost + way.cost < way.worth:
                 found[i] = search
         frees = Counter(pushed for search in found.values() for pushed in search.pushed())
         order = 1
@@ -142,7 +142,7 @@ class GraspPlanner:
             )
             for option, ways, each_cost in zip(options, motions, moving_costs, strict=True):
                 cost = option.cost + way.cost + each_cost.min()
-                if cost < costs.WORTH:
+                if cost < way.worth:
                     grasps.append(self._grasp(option._replace(cost=cost), search, ways[each_cost.argmin()]))
         return sorted(grasps, key=lambda grasp: grasp.cost)
 

@@ -94,7 +94,7 @@ class Search:
         if way.cutting:
             self._costs += costs.OFF_CUT_MM * self._outside_travel_mm(way.cutting.point_mm)
         left = np.argsort(self._costs, kind="stable")
-        self._left = left[(self._room_mm[left] >= self._least_mm) & (self._costs[left] < costs.WORTH)]
+        self._left = left[(self._room_mm[left] >= self._least_mm) & (self._costs[left] < way.worth)]
         self._leaves_mm = around.leaves_mm(patch, self._radius_mm + _SLOPE * self.way_in_mm, every=2)
 
     @property
@@ -190,7 +190,7 @@ class Search:
         room_mm = np.minimum.reduce([self._room_mm[chosen], from_leaves_mm, from_hard_mm])
         figures = np.array([totals, *poses[1:4], room_mm]).T.tolist()
         for (cost, *rest), axes in zip(figures, poses.axes.transpose(1, 0, 2).astype(float), strict=True):
-            if cost < costs.WORTH and rest[-1] >= self._least_mm:
+            if cost < self.way.worth and rest[-1] >= self._least_mm:
                 self.options.append(Option(cost, axes, *rest))
         self.options.sort(key=lambda option: option.cost)
 

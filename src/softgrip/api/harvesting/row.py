@@ -1,6 +1,8 @@
 """Decides where to look from, which fruit is next, and when to move along."""
 
+import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 from softgrip import poses
@@ -29,7 +31,7 @@ class Row:
         self._reject = reject
         self._offers = Offers(station.is_nearer_next)
         self._latest: View | None = None  # unless the hand has been among the plants since
-        self._looked_for: set[str] = set()
+        self._views: Counter[str] = Counter()  # that were taken for each fruit
         self._uncut: set[str] = set()
         self._foreign: list[Pick] | None = []  # None once the crop has been seen
 
@@ -44,16 +46,21 @@ class Row:
             station.move_along()
 
     def _look_around(self) -> Iterator[Pick]:
-        """Once for each ripe fruit that would be left, or taken at a risk, for want of a good view."""
+        """For each ripe fruit that would be left, or taken at a risk, for want of a good view."""
         station = self._station
-        doubtful = self._offers.doubtful
-        while sought := [pick for key, pick in doubtful.items() if key not in self._looked_for]:
-            self._looked_for.add(sought[0].fruit_id)
-            reachable = (pose_m for pose_m in self._views_of(sought[0]) if station.arm.can_move([pose_m]))
-            if pose_m := next(reachable, None):
+        while sought := next(filter(self._is_due_a_view, self._offers.doubtful.values()), None):
+            reachable = (pose_m for pose_m in self._views_of(sought) if station.arm.can_move([pose_m]))
+            pose_m = next(itertools.islice(reachable, self._views[sought.fruit_id], None), None)
+            self._views[sought.fruit_id] += 1
+            if pose_m:
                 station.move(pose_m)
                 self._note(station.look())
                 yield from self._pick_offers()
+
+    def _is_due_a_view(self, pick: Pick) -> bool:
+        """Only for a stem that cannot be cut do further views gain more than their time."""
+        most = len(_OTHER_VIEWS) if pick.reason is Reason.CANNOT_DETACH else 1
+        return self._views[pick.fruit_id] < most
 
     def _views_of(self, pick: Pick) -> Iterator[poses.Matrix]:
         """None is nearer to the plants than the look pose, since only that is known to be clear of them."""
