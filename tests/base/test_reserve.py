@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from softgrip.errors import UnavailableError
+from softgrip.formats.classes import MATURE
+from softgrip.formats.yolo import YoloBox
 from softgrip.models.notes import Note, write_note
 from softgrip.models.store import ModelStore, build_model
 from softgrip.storage import datasets
@@ -92,7 +94,8 @@ def test_nor_is_a_dataset_packed_or_unpacked_into_it(home, leave):
     blobs = FolderBlobs(home)
     labels = LabelStore(blobs, "blueberry")
     for name in "abcde":
-        labels.keep(name, b"\xff\xd8" + bytes(100_000), [])
+        labels.keep(name, b"\xff\xd8" + bytes(100_000))
+        labels.label(name, [YoloBox(MATURE, 0.5, 0.5, 0.1, 0.1)], replacing=None)
     with zipfile.ZipFile("a.zip", "w", zipfile.ZIP_DEFLATED) as packed:
         packed.writestr("table.csv", bytes(100_000))
     dataset_id = datasets.put(blobs, Path("a.zip"))
