@@ -189,7 +189,9 @@ class Goals:
     def __init__(self, graph, robot):
         self.robot = robot
         self.news = []  # of the last goal
-        self.client = ActionClient(graph.node, Pick, "/softgrip/pick")
+        # On the spinning thread, which would otherwise use the client before it is whole.
+        made = graph.node.executor.create_task(ActionClient, graph.node, Pick, "/softgrip/pick")
+        self.client = wait_for(made.result)
         assert self.client.wait_for_server(60)
 
     def send(self, **fields):
