@@ -28,6 +28,7 @@ def reach(make):
         profile="rg2-ft",
         stem_n=1.0,
         pads_mm_n=0.0,
+        stall_n=0.0,
         prepare=True,
         seed=0,
         wood_mm=0,
@@ -37,6 +38,7 @@ def reach(make):
         exact = {"stem": 1, "friction": 0.4, "branch_n_mm": 0.12} | conditions
         rig = PhysicsRig(load_profile(profile), IDEAL.but(**{k: (v, v) for k, v in exact.items()}), seed)
         rig.profile.pads_mm_n = pads_mm_n
+        rig.profile.stall_n = stall_n
         bench = make(rig=rig)
         if prepare:
             assert not bench.send(stamp=bench.stamp(), prepare=order(**ORDER)).refusal
@@ -186,6 +188,17 @@ def test_a_branch_that_slips_in_jerks_keeps_the_limit(reach, seed):
     bench.call(bench.rig.pull)
     bench.wait(2)
     assert bench.rig.truth.peak_force_n < (bench.release().result.limit_n or 5.5)
+
+
+@pytest.mark.parametrize("stall_n", [0, 3.9, 6], ids=["unmeasured", "under the limit", "over it"])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_branch_keeps_a_low_limit_whatever_stall_was_measured(reach, seed, stall_n):
+    flaws = {"overshoot_mm": 0.15, "round_trip_s": 0.06, "sensor_delay_s": 0.03, "branch_n_mm": 1}
+    bench = reach(wood_mm=16 + seed / 4, pad_n_mm=7, pads_mm_n=2 / 7, stall_n=stall_n, seed=seed, **flaws)
+    assert outcome(bench.grip(limit_n=4, **ORDER)) == "holding"
+    bench.call(bench.rig.pull)
+    bench.wait(1)
+    assert bench.rig.truth.peak_force_n < 4
 
 
 def test_without_a_pull_nothing_is_said_of_the_stem(reach):

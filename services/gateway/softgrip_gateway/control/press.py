@@ -72,20 +72,17 @@ class Press:
     def step_on_wood_mm(self, force_n: float, unseen_mm: float = 0.0) -> float:
         """The longest step that keeps the limit if only the pads give, as on a branch.
 
-        Nearly rigid or unmeasured pads would leave no useful step, so they get no such bound. Fingers that
-        can only stall under the limit need none.
+        Nearly rigid or unmeasured pads would leave no useful step, so they get no such bound. A stall
+        is no bound either: each further step, and each sway of the branch, adds to it.
         """
         live = self.live
         profile = self.jaws.profile
         overshoot_mm = limits.overshoot_mm(profile)
         if profile.pads_mm_n * live.limit_n < 2 * overshoot_mm:
             return math.inf
-        if live.highest_n <= limits.measured_stall_n(profile, live.limit_n):
-            return math.inf
-        # Fingers strike wood, and measured pads err. A margin for that costs steps, so a fruit is spared it
-        # once it is held, or if its limit is so low that its steps are many already.
+        # Fingers strike wood, and measured pads err. A margin for that would leave a held fruit no step.
         feels_hard = live.stiffest_n_mm > limits.stiffest_n_mm(live.order)
-        with_margin = feels_hard or (self.stall_is_safe and not self._holding)
+        with_margin = feels_hard or not self._holding
         limit_n = live.limit_n / self._tuned.margin if with_margin else live.limit_n
         # Wood does not relax, so a force that has fallen, as it does in a slip, can come back.
         worst_n = max(self._worst_n(force_n), self.writer.result.peak_force_n)

@@ -45,7 +45,7 @@ class SensingMethod(GripMethod):
         step_mm = max(self._tuned.least_step_mm, press.safe_step_mm(unfelt_n))
         if self._order.quick:
             step_mm = max(step_mm, limits.free_step_mm(self._order, jaws.profile, self._live.limit_n))
-        elif press.stall_is_safe:  # the fingers then run in close, so shorter steps are few
+        else:
             step_mm = min(step_mm, press.step_on_wood_mm(unfelt_n))
         if not (yield from self._approach(narrowest_mm, step_mm)):
             raise self._no_contact()
