@@ -38,6 +38,15 @@ def test_a_long_closing_passes_only_if_it_keeps_the_limit(quick, limit_n, pads_m
     assert (veto is None) == allowed
 
 
+@pytest.mark.parametrize("cut", [False, True])
+def test_steps_before_a_cut_leave_some_of_the_limit_to_the_cutter(cut):
+    profile = load_profile("rg2-ft")
+    profile.pads_mm_n = 0.3
+    near_fruit = Reading(0, 19, (), busy=False, stalled=False)
+    veto = Guard(profile, 12).check_move(order(limit_n=4, quick=True, cut=cut), 4, Move(17.7, 3), near_fruit)
+    assert bool(veto) == cut
+
+
 @pytest.mark.parametrize("profile", ["rg2-ft", "rg2"])
 @pytest.mark.parametrize("limit_n", [7.5, 5.5])
 @pytest.mark.parametrize("spoil", [{}, {"hertz_n": 1.4}, {"diameter_mm": 1.15}, {"diameter_mm": 0.9}])

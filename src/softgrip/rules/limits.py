@@ -20,6 +20,7 @@ LEAST_TOLERANCE = 0.1  # of a force that was measured, however well it repeated
 _STEP_N = 1.5  # a light hold: a step may also take up what the pads give under it
 _FREE_STEP_MM = 2.2
 _UNFELT_N = 0.7
+_BEFORE_CUT = 0.7  # of the limit: the cutter and an uncut stem press on the fruit too, and need the rest
 _NEAR_SDS = 3
 _NEAR_SHARE = 0.06
 _STIFFEST = 2.0  # over the crop's reference, which is that of its softest sound fruit
@@ -124,6 +125,8 @@ def highest_setting_n(gripper: GripperProfile, limit_n: float, stiffness_n_mm: f
 
 def free_step_mm(order: GripOrder, gripper: GripperProfile, limit_n: float) -> float:
     """The longest step of a quick grip. From an unfelt touch, it keeps the stiffest fruit's limit."""
+    if order.cut:
+        limit_n *= _BEFORE_CUT
     room_mm = travel_mm(_UNFELT_N, limit_n, stiffest_n_mm(order)) + gripper.pads_mm_n * (limit_n - _UNFELT_N)
     return min(room_mm - overshoot_mm(gripper), _FREE_STEP_MM) if order.quick and room_mm < math.inf else 0.0
 
