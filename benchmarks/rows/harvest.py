@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import binomtest
 
-from softgrip import CutterError, Outcome
+from softgrip import Outcome, RobotError
 from softgrip_app.row import simulated_row
 from softgrip_app.row.audit import Audit
 from softgrip_sim.cell import Cell
@@ -30,7 +30,7 @@ def with_softgrip(seed, crop, stated_sd_mm=None, **row):
     options = {} if stated_sd_mm is None else {"position_sd_mm": stated_sd_mm}
     with simulated_row(seed, CLUSTERS, crop=crop, **row) as (robot, arm):
         audit = Audit(arm)
-        with contextlib.suppress(CutterError):  # the rest of that row is lost
+        with contextlib.suppress(RobotError):  # the rest of that row is lost
             for pick in robot.harvest(arm, crop=crop, on_view=audit.see, **options):
                 audit.add(pick)
     counts = Counter(audit.tally() | truth_of(arm.cell), gripped_twice=0)

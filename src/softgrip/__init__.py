@@ -34,10 +34,10 @@ if TYPE_CHECKING:
     from softgrip.api.results import HoldEvent as HoldEvent
     from softgrip.api.results import Pick as Pick
     from softgrip.api.results import View as View
-    from softgrip.errors import CutterError as CutterError
     from softgrip.errors import ForbiddenError as ForbiddenError
     from softgrip.errors import InputError as InputError
     from softgrip.errors import RefusedError as RefusedError
+    from softgrip.errors import RobotError as RobotError
     from softgrip.errors import SoftgripError as SoftgripError
     from softgrip.errors import UnavailableError as UnavailableError
     from softgrip.formats.frames import load_frame as load_frame
@@ -50,7 +50,7 @@ _EXPORTS = {
     "api.captures": "capture_at",
     "api.client": "Client",
     "api.enums": "DetachMethod ForceSource HoldEventKind Maturity Outcome Policy Reason Sight",
-    "errors": "CutterError ForbiddenError InputError RefusedError SoftgripError UnavailableError",
+    "errors": "ForbiddenError InputError RefusedError RobotError SoftgripError UnavailableError",
     "api.follower": "Follower",
     "formats.frames": "load_frame",
     "api.frame": "Frame",

@@ -41,8 +41,8 @@ class RefusedError(SoftgripError):
         self.reason = reason
 
 
-class CutterError(SoftgripError):
-    """The cutter has stopped cutting, so the harvest has ended."""
+class RobotError(SoftgripError):
+    """The arm, the camera or the cutter needs a person, so the harvest has ended. The message says which."""
 
 
 class ForbiddenError(SoftgripError):

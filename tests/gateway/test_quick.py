@@ -8,6 +8,8 @@ import pytest
 from softgrip.grippers import Move, Reading, load_profile
 from softgrip.v1 import command_pb2 as pb
 from softgrip.v1 import common_pb2 as why
+from softgrip_gateway.control.outcome import outcome_of
+from softgrip_gateway.control.thresholds import Thresholds
 from softgrip_gateway.guard import Guard
 from softgrip_sim.fruit import grow
 from softgrip_sim.physics.conditions import IDEAL
@@ -118,6 +120,23 @@ def test_the_camera_settles_a_loss_that_the_fingers_cannot(make, profile, sight,
     assert outcome(bench.release(sight=sight)) == expected
     bench.restart()
     assert outcome(bench.release()) == expected
+
+
+@pytest.mark.parametrize(
+    ("felt", "alone"),
+    [
+        ({"sign": pb.SIGN_NEVER_HELD}, pb.PICK_STATE_MISSED),
+        ({"sign": pb.SIGN_EMPTY, "sign_s": 2, "pulled_s": 2}, pb.PICK_STATE_MISSED),
+        ({"sign": pb.SIGN_EMPTY, "sign_s": 2, "fell_s": 1}, pb.PICK_STATE_DROPPED),
+    ],
+)
+def test_a_loss_is_unknown_if_the_camera_then_sees_a_fruit_in_the_fingers(felt, alone):
+    def state(**seen):
+        return outcome_of(pb.Evidence(**felt, **seen), Thresholds()).state
+
+    assert state() == alone
+    assert state(sight=why.SIGHT_IN_FINGERS) == pb.PICK_STATE_UNKNOWN
+    assert state(sight=why.SIGHT_IN_FINGERS, rejected=True) == pb.PICK_STATE_REFUSED
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from softgrip import CutterError, DetachMethod, InputError, Outcome, Reason, RefusedError
+from softgrip import DetachMethod, Hand, InputError, Outcome, Reason, RefusedError, RobotError
 from softgrip.api.harvesting import offers
 from softgrip.api.harvesting.attempt import Attempt
+from softgrip.api.harvesting.mount import Mount
 from softgrip.v1.common_pb2 import SIGHT_IN_FINGERS
 from softgrip_app.row import simulated_row
 from softgrip_sim.physics.conditions import MIXED_ROWS
@@ -53,17 +54,51 @@ def test_a_knocked_camera_is_followed_and_raises_an_alarm():
         assert later[-1] is Outcome.PICKED
 
 
-def test_a_cut_that_fails_is_made_once_more():
+@pytest.mark.parametrize("knock_m", [(0.018, 0, 0), (0, 0.025, 0)])
+def test_a_camera_that_is_knocked_too_far_to_follow_ends_the_harvest(knock_m):
+    with strawberries(3) as (robot, arm):
+        replace(arm, "move_along", lambda move_along: (move_along(), arm.cell.camera.knock(knock_m)))
+        with pytest.raises(RobotError, match="no longer finds the fingers"):
+            list(robot.harvest(arm))
+        assert "camera" in robot.status().alarm
+
+
+def test_a_camera_that_creeps_is_followed_with_no_alarm():
+    mount = Mount(Hand.named("rg2-ft", camera_pose_m=np.eye(4)))
+    for true_mm in np.arange(0, 10, 0.25):
+        assert not mount.add((true_mm - mount.shift_mm[0], 0, 0))
+    assert mount.shift_mm[0] == pytest.approx(true_mm, abs=1.1)
+    assert 1000 * mount.hand.camera_pose_m[0][3] == pytest.approx(mount.shift_mm[0])
+
+
+def test_a_grasp_from_an_earlier_view_is_corrected_from_the_start_of_its_way_in():
+    seen_from_m = {}
+
+    def note(view):
+        seen_from_m.update({pick.fruit.position_m: arm.cell.arm.pose[:3, 3] for pick in view.picks})
+
+    with simulated_row(0, 3) as (robot, arm):
+        fruits = [pick.fruit for pick in robot.harvest(arm, on_view=note)]
+    starts_m = [np.array(fruit.grasp.start_pose_m)[:3, 3] for fruit in fruits]
+    apart_m = np.linalg.norm(np.subtract(starts_m, [seen_from_m[each.position_m] for each in fruits]), axis=1)
+    assert apart_m.min() < 0.025 < apart_m[0]
+
+
+@pytest.mark.parametrize("failing", [0, 1], ids=["first", "last"])
+def test_a_cut_that_fails_is_made_once_more_from_the_same_stop(failing):
     cuts = []
 
     def fail_once(cut, point_m):
-        arm.cell.drawn["blunt"] = not cuts
+        arm.cell.drawn["blunt"] = len(cuts) == failing
         cuts.append(cut(point_m))
 
     with strawberries(wetness=0) as (robot, arm):
         replace(arm, "cut", fail_once)
+        replace(arm, "move_along", lambda move_along: (stops.append(len(cuts)), move_along()))
+        stops = []
         picks = list(robot.harvest(arm))
-    *misses, pick = [each for each in picks if each.fruit_id == picks[0].fruit_id]
+    assert failing + 1 not in stops
+    *misses, pick = [each for each in picks if each.fruit_id == picks[failing].fruit_id]
     assert ({each.outcome for each in misses} <= {Outcome.MISSED}, pick.outcome) == (True, Outcome.PICKED)
     assert len(cuts) == 1 + arm.cell.tally()["in_punnet"]
     assert pick.message.result.evidence.sight == SIGHT_IN_FINGERS
@@ -87,7 +122,7 @@ def test_what_looks_like_a_leaf_between_the_pads_is_not_picked(crop, leaf_share,
 def test_a_dead_cutter_ends_the_harvest_and_is_named():
     outcomes = []
     with strawberries(4, blunt=1) as (robot, arm):
-        with pytest.raises(CutterError, match="cutter"):
+        with pytest.raises(RobotError, match="cutter"):
             outcomes.extend(pick.outcome for pick in robot.harvest(arm))
         assert "cutter" in robot.status().alarm
         assert arm.in_row
@@ -144,12 +179,28 @@ def test_a_fruit_stays_held_when_the_arms_plan_fails(failure):
 
     with strawberries() as (robot, arm):
         replace(arm, "move", no_path)
-        with pytest.raises(failure, match="still held"):
+        with pytest.raises(failure, match="still closed"):
             next(robot.harvest(arm))
         assert arm.cell.world.pinched is not None
         held = robot.get_pick(robot.status().active_pick_id)
+        left_m = arm.cell.arm.pose
+        with pytest.raises(RefusedError, match="never released"):
+            next(robot.harvest(arm))
+        assert (arm.cell.arm.pose == left_m).all()
         with robot.lease() as lease:
             assert lease.release(held).outcome is Outcome.HELD
+
+
+def test_a_fruit_is_not_let_go_where_the_arm_stopped_short():
+    def stop_short(move, poses_m, *how):
+        to_punnet = np.allclose(poses_m[-1], arm.punnet_pose_m, atol=1e-3)
+        return move([*poses_m[:-1], arm.look_pose_m] if to_punnet else poses_m, *how)
+
+    with strawberries() as (robot, arm):
+        replace(arm, "move", stop_short)
+        with pytest.raises(RobotError, match=r"the arm stopped \d+ mm from where it was sent"):
+            next(robot.harvest(arm))
+        assert arm.cell.world.pinched is not None
 
 
 def test_the_arm_is_sent_nowhere_after_a_stop():

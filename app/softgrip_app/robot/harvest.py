@@ -17,11 +17,7 @@ def harvest(robot: Client, plans: Sequence[softgrip.Pick], starting: Callable[[i
     planned.sort(key=lambda i: picks[i].fruit.grasp.order)
     if not planned:
         return picks
-    if robot.status().active_pick_id:
-        raise RefusedError(
-            "an earlier pick was never released, so there may be a fruit in the fingers; "
-            "with `softgrip serve --gripper URL` or the gateway running, use `softgrip release`"
-        )
+    robot.status().require_released()
     with robot.lease() as lease:
         for i in planned:
             starting(i)

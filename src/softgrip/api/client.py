@@ -89,6 +89,7 @@ class Client:
         """
         if reject and arm.reject_pose_m is None:
             raise InputError("to reject fruit, the arm needs a reject_pose_m")
+        self.status().require_released()
         ways = ["pull", "twist", "bend", *(["cut"] if arm.hand.cutter else [])]
         usual: PlanOptions = {"policy": "quick", "position_sd_mm": _POSITION_SD_MM, "detach": ways}
         with self.follow(**(usual | options)) as camera, self.lease() as lease:

@@ -22,7 +22,7 @@ from softgrip.api.enums import (
 )
 from softgrip.api.from_wire import from_wire, read_when_asked
 from softgrip.api.obstacles import Obstacle
-from softgrip.errors import InputError
+from softgrip.errors import InputError, RefusedError
 from softgrip.poses import Matrix, Vector
 from softgrip.v1 import command_pb2, picker_pb2, vision_pb2
 
@@ -395,6 +395,14 @@ class GatewayStatus:
     @classmethod
     def of(cls, message: command_pb2.GatewayStatus) -> Self:
         return from_wire(cls, message)
+
+    def require_released(self) -> None:
+        """For a program that is about to move the arm or begin a pick."""
+        if self.active_pick_id:
+            raise RefusedError(
+                "an earlier pick was never released, so there may be a fruit in the fingers; "
+                "with `softgrip serve --gripper URL` or the gateway running, use `softgrip release`"
+            )
 
 
 @dataclass(frozen=True)

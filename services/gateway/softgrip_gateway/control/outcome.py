@@ -57,11 +57,15 @@ def settle(result: pb.PickResult, tuned: Thresholds) -> None:
 
 
 def outcome_of(evidence: pb.Evidence, tuned: Thresholds) -> Ending:
-    """The camera settles what the fingers left open, and can contradict them only about a delivery."""
+    """The camera settles what the fingers left open, and reopens what it contradicts."""
     felt = _felt(evidence, tuned)
     empty = evidence.sight not in (why.SIGHT_UNSPECIFIED, why.SIGHT_IN_FINGERS)
     if evidence.sign == pb.SIGN_HELD and empty:
         felt = Ending(pb.PICK_STATE_UNKNOWN, why.REASON_FORCE_LOST, "what the fingers held was no fruit")
+    lost = evidence.sign != pb.SIGN_HELD and felt.state in (pb.PICK_STATE_MISSED, pb.PICK_STATE_DROPPED)
+    if lost and evidence.sight == why.SIGHT_IN_FINGERS:
+        detail = f"{felt.detail}, but the camera then saw a fruit in the fingers"
+        felt = Ending(pb.PICK_STATE_UNKNOWN, felt.reason, detail)
     if felt.state != pb.PICK_STATE_UNKNOWN:
         return felt
     if evidence.sight == why.SIGHT_ON_PLANT:

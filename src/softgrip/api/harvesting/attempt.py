@@ -40,7 +40,7 @@ class Attempt:
             except BaseException as error:
                 if hold:  # to let go here would lose the fruit, or drop it on others
                     hold.keep()
-                    error.add_note("The fruit is still held. `softgrip release` opens the fingers.")
+                    error.add_note("The fingers are still closed. `softgrip release` opens them.")
                 raise
         return hold.pick
 
@@ -58,6 +58,10 @@ class Attempt:
             rejected = station.arm.reject_pose_m is not None
             station.move(self._place_m(rejected=rejected))
         self._look_at_fingers(hold)
+        if hold.sight is Sight.NOT_IN_FINGERS and _lost(hold):  # only a view of the plant can say where it is
+            station.move(station.look_pose_m)
+            self._look_at_fingers(hold)
+            return
         assert station.pose_m
         carried_mm = 1000 * math.dist(origin_m(station.pose_m), origin_m(self._grasp.pose_m))
         hold.carried(carried_mm, rejected=rejected)

@@ -26,6 +26,10 @@ class Mount:
         self._stray_mm: Vector | None = None
 
     @property
+    def is_fitted(self) -> bool:
+        return bool(self._fits_mm)
+
+    @property
     def in_doubt(self) -> bool:
         """Whether the last fit was far from those before it. Only another can tell a knock from a leaf."""
         return self._stray_mm is not None

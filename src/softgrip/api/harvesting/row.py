@@ -12,7 +12,7 @@ from softgrip.api.harvesting.offers import Offers, is_plain, withdraws
 from softgrip.api.harvesting.station import Station, drawn_back, origin_m
 from softgrip.api.lease import Lease
 from softgrip.api.results import Grasp, Pick, View
-from softgrip.errors import CutterError, InputError
+from softgrip.errors import InputError
 
 # Turns of the hand about a fruit, each an axis of its own and degrees: from below, or else from a side.
 _OTHER_VIEWS = (((1, 0, 0), 28), ((0, 1, 0), 30), ((0, 1, 0), -30))
@@ -107,11 +107,13 @@ class Row:
         self._station.move(grasp.pose_m, speed_m_s=ENTER_M_S)
         attempt = Attempt(self._station, pick, grasp, self._reject)
         ended = attempt.run(self._lease)
-        yield ended
         if attempt.view:
             self._note(attempt.view)
+        yield ended
         if attempt.was_cut:
             self._judge_cutter(ended, attempt.view.sight if attempt.view else None)
+        if ended.outcome in (Outcome.MISSED, Outcome.UNKNOWN) and not ended.misses:
+            self._note(self._station.look())  # no view from before the release offers it again
 
     def _grasp_of(self, pick: Pick) -> Grasp | None:
         return next(filter(self._can_take, pick.fruit.grasps), None)
@@ -137,9 +139,9 @@ class Row:
         elif not ended.misses:  # a second try is at a stem that has been hard to cut already
             self._uncut.add(ended.fruit_id)
         if len(self._uncut) >= _FAILED_CUTS:
-            fault = f"the cutter has left {_FAILED_CUTS} stems in a row whole; check its blade and its drive"
-            self._lease.raise_alarm(fault)
-            raise CutterError(fault)
+            raise self._station.fault(
+                f"the cutter has left {_FAILED_CUTS} stems in a row whole; check its blade and its drive"
+            )
 
 
 def _goes_in_alike(first: Grasp, second: Grasp) -> bool:

@@ -13,7 +13,7 @@ from softgrip.api.harvesting.arm import Arm
 from softgrip.api.harvesting.mount import Mount
 from softgrip.api.obstacles import Obstacle
 from softgrip.api.results import Pick, View
-from softgrip.errors import InputError
+from softgrip.errors import InputError, RobotError
 from softgrip.poses import Matrix, Vector
 from softgrip.v1.vision_pb2 import Questions
 
@@ -23,6 +23,7 @@ FAST_M_S = 1.0
 _MOST_RODS = 12
 _SETTLED_MM = 1.5  # a view is taken again if the camera's place was further off than this
 _MOST_FITS = 3
+_ARRIVED_MM = 20.0
 
 
 class Station:
@@ -55,6 +56,14 @@ class Station:
         self._before_moving()
         self.pose_m = None
         self.pose_m = matrix("the pose that arm.move gives", self.arm.move(poses_m, speed_m_s, until))
+        short_mm = 1000 * math.dist(origin_m(self.pose_m), origin_m(poses_m[-1]))
+        if short_mm > _ARRIVED_MM and not until():
+            raise self.fault(f"the arm stopped {short_mm:.0f} mm from where it was sent")
+
+    def fault(self, detail: str) -> RobotError:
+        """Raises the robot's alarm, and gives the error that ends the harvest."""
+        self._raise_alarm(detail)
+        return RobotError(detail)
 
     def cut(self, point_m: Vector) -> None:
         self._before_moving()
@@ -88,7 +97,7 @@ class Station:
         if self.pose_m != self.look_pose_m:
             self.move(self.look_pose_m)
         for _ in range(_MOST_FITS):
-            view = self._look(Questions(find_fingers=True))
+            view = self._look_for_fingers()
             if not (further_mm := view.message.findings.camera_shift_mm[:]):
                 break
             before_mm = self._mount.shift_mm
@@ -101,6 +110,14 @@ class Station:
             elif not self._mount.in_doubt:
                 break
         return view
+
+    def _look_for_fingers(self) -> View:
+        """A camera that has shown them, and no longer does, may be too far off for any grasp to be safe."""
+        for _ in range(_MOST_FITS):
+            view = self._look(Questions(find_fingers=True))
+            if view.message.findings.camera_shift_mm or not self._mount.is_fitted:
+                return view
+        raise self.fault("the camera no longer finds the fingers; check its bracket, and that both are clean")
 
     def look(self, about: Pick | None = None) -> View:
         """From where the hand is. The view's `sight` says what has become of that pick's fruit."""
