@@ -255,8 +255,10 @@ def test_the_wrist_never_winds_up_however_far_a_grasp_turns_it(monkeypatch, seed
 
 def test_a_berry_that_slides_off_its_stem_is_twisted_at_the_next_try():
     tough = MIXED_ROWS.but(stem_strength=(2.5, 2.5))
-    with simulated_row(0, 2, conditions=tough) as (robot, arm):
-        picks = list(robot.harvest(arm))
+    picks = []
+    for seed in (0, 1):
+        with simulated_row(seed, 2, conditions=tough) as (robot, arm):
+            picks += robot.harvest(arm)
     slid = {(pick.fruit_id, pick.misses + 1) for pick in picks if pick.message.result.held_from_s}
     again = [pick for pick in picks if (pick.fruit_id, pick.misses) in slid]
     assert {pick.fruit.grasp.detach.method for pick in picks if not pick.misses} == {DetachMethod.PULL}

@@ -42,11 +42,16 @@ class LivePlans:
         self._robot = robot
         others = robot.epoch != before.epoch or not 0 <= robot.attempts - before.attempts <= 1
         named = robot.last_pick_id, before.last_pick_id
-        for fruit in self._fruits.values():
-            if fruit.state is State.OFFERED and fruit.record and (others or fruit.record.pick_id in named):
+        tracks = set(self.offered)
+        for track_id, fruit in self._fruits.items():
+            pick_id = fruit.record.pick_id if fruit.record else None
+            if fruit.state is State.OFFERED and pick_id and (others or pick_id in named):
                 fruit.become(State.IN_DOUBT)
-        # Vision must know how many offers are left. Any other fruit is asked about when it is next in view.
-        await self._ask_gateway(self._fruits[track_id] for track_id in self.offered)
+            if pick_id in named and pick_id != robot.active_pick_id:
+                tracks.add(track_id)
+        # Vision must know how many offers are left, and whether the last fruit slid out.
+        # Any other fruit is asked about when it is next in view.
+        await self._ask_gateway(self._fruits[track_id] for track_id in tracks)
 
     async def note_skips(self, skips: Sequence[SkipRequest], reach: Reach) -> None:
         """A fruit stays skipped for as long as the arm's reach stays the same."""
