@@ -47,6 +47,7 @@ class Film:
         self._frames: list[_Frame] = []
         self._forces_n: list[float] = []  # at each tick
         self._captioned = 0  # frames
+        self._attempts = 0
         self._cell.on_tick = self._tick
         doubled_px = (2 * _OUTSIDE_PX[0], 2 * _OUTSIDE_PX[1])
         self._onlookers = Onlooker.of_robot(arm.cell, doubled_px), Onlooker.of_hand(arm.cell, doubled_px)
@@ -60,7 +61,8 @@ class Film:
 
     def add(self, pick: Pick) -> None:
         """Only now is it known which fruit the frames since the last attempt were for."""
-        name = f"Fruit {pick.fruit.track_id}"
+        self._attempts += 1
+        name = f"Pick {self._attempts}"  # as the table numbers them
         detach = pick.fruit.grasp and pick.fruit.grasp.detach
         caption = f"{name}: reach, grip, {detach.method if detach else 'pull'} and place"
         limit_n = pick.order.window.limit_n if pick.order else None
