@@ -23,6 +23,8 @@ CLASSES = {
     "fruit_unripe": "unripe",
     "damaged-grey-mould": "damaged",
     "damaged-powdery-mildew": "damaged",
+    "damaged-fruit": "damaged",
+    **{f"lesion-{kind}": "ignore" for kind in ("black-rot", "spot", "soft-rot", "borehole", "split")},
 }
 CLOSE_PX, FRAME_PX = 300, 640
 
@@ -95,5 +97,6 @@ CASES = {
     "strawberry-disease-greenhouse": Case("strawberry-disease-greenhouse"),
     "strawberry-row-sequence": Case("strawberry-row-sequence"),
     "tomato-plant-factory": Case("tomato-plant-factory", ("val",)),
+    "tomato-lesions": Case("tomato-lesions", ("val",)),
     "tomato-tomatod": Case("tomato-tomatod"),
 }

@@ -144,3 +144,17 @@ def test_labelled_frames_train_a_detector_that_is_compared_and_waits(served, pag
         job["comparison"]["active_model"]
         == ModelStore(served.home / "models").load("vision", "blueberry").ref
     )
+
+
+def test_damage_alone_is_taught_from_the_page(served, page):
+    for frame_id in upload(served, "blueberry", *map(png, range(20, 25))).json()["frame_ids"]:
+        path = f"/review/blueberry/frames/{frame_id}"
+        served.api.post(path, json={"labels": served.api.get(path).json()["labels"]}).raise_for_status()
+    page.goto("/#/review/blueberry")
+    page.get_by_role("button", name="Teach damage only").click()
+    expect(page.get_by_role("row", name="Ripe fruit offered")).to_be_visible(timeout=100_000)
+    job = served.api.get(f"/jobs/{page.url.rpartition('/')[2]}").json()
+    store = ModelStore(served.home / "models")
+    taught = store.load(*job["model"].split("/"))
+    assert taught.files["detector.onnx"] == store.load("vision", "blueberry").files["detector.onnx"]
+    assert ("soundness.json" in taught.files, job["active"]) == (True, False)

@@ -1,5 +1,7 @@
 """`Client.harvest`, when the robot or the row is not as it should be."""
 
+from collections import defaultdict
+
 import numpy as np
 import pytest
 
@@ -12,6 +14,7 @@ from softgrip_app.row import simulated_row
 from softgrip_sim.physics.conditions import MIXED_ROWS
 from softgrip_sim.physics.poses import pose_of
 from softgrip_vision.grasping import costs
+from softgrip_vision.soundness.head import Head
 
 
 def strawberries(clusters=1, **conditions):
@@ -117,6 +120,26 @@ def test_what_looks_like_a_leaf_between_the_pads_is_not_picked(crop, leaf_share,
         replace(arm.cell.camera, "take", paint)
         pick = next(each for each in robot.harvest(arm) if each.message.result.evidence.carried_mm)
     assert (pick.outcome is Outcome.PICKED) == is_picked
+
+
+def test_a_fruit_whose_damage_shows_only_from_close_by_is_left(monkeypatch):
+    def see_damage(head, rgb, fruits):
+        for fruit in fruits:
+            if fruit.centre_mm and fruit.centre_mm[2] < 180:
+                fruit.damage = 1
+
+    monkeypatch.setattr(Head, "judge", see_damage)
+    verdicts = defaultdict(list)
+
+    def note(view):
+        for pick in (*view.picks, *view.others):
+            verdicts[pick.fruit_id].append(pick.reason or pick.outcome)
+
+    with simulated_row(1, 2, crop="tomato") as (robot, arm):
+        gripped = {pick.fruit_id for pick in robot.harvest(arm, on_view=note)}
+    withdrawn = {key for key, each in verdicts.items() if {Outcome.PLANNED, Reason.DAMAGED} <= {*each}}
+    assert withdrawn - gripped
+    assert not any(Reason.DAMAGED in verdicts[key] for key in gripped)
 
 
 def test_a_dead_cutter_ends_the_harvest_and_is_named():

@@ -26,7 +26,7 @@ from tests.support import berry_scene
 
 BLUEBERRY, STRAWBERRY, TOMATO = map(shipped_crop, ("blueberry", "strawberry", "tomato"))
 RED, ORANGE, YELLOW, GREEN = (190, 30, 30), (225, 140, 45), (190, 180, 70), (110, 150, 60)
-WHITE, GREY = (225, 220, 185), (120, 120, 125)
+WHITE = (225, 220, 185)
 BOX = np.array([[50.0, 50, 150, 150]])
 
 
@@ -48,10 +48,9 @@ def verdict(rgb, crop, **details):
     return refusal and f"{reason_name(refusal.reason)}: {refusal.detail}"
 
 
-def test_a_white_shoulder_and_a_grey_patch_have_their_own_reasons():
+def test_a_white_shoulder_and_damage_have_their_own_reasons():
     assert verdict(disc(RED), STRAWBERRY) is None
     assert verdict(disc(RED, WHITE, 55), STRAWBERRY).startswith("unripe: 4")
-    assert verdict(disc(RED, GREY, 40), STRAWBERRY).endswith("of its skin is grey or brown")
     assert verdict(disc(RED), STRAWBERRY, damage=np.array([0.8])) == "damaged: it is classed as damaged"
 
 

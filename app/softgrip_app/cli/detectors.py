@@ -40,6 +40,10 @@ def train(
     start_from: Annotated[str, typer.Option(help="A detector, or imagenet. Default: the crop's.")] = "",
     rendered: Annotated[int, typer.Option(min=0, max=2000, help="Rendered scenes to mix in.")] = 0,
     credit: Annotated[str, typer.Option(help="The photos' origin and licence, for the card.")] = "",
+    damage_only: Annotated[
+        bool,
+        typer.Option("--damage-only", help="Teach only which fruit is damaged, without torch."),
+    ] = False,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
     tuner: Remote = None,
     as_json: Json = False,
@@ -52,6 +56,7 @@ def train(
         kind="vision", name=name, crop=crop, steps=steps, base=start_from, rendered=rendered, credit=credit
     )
     spec.search.seed = seed
+    spec.damage_only = damage_only
     spec.classes.update(_meanings(classes))
     result = run_job(spec, dataset, tuner)
     choice = f"--crop {crop}" if name == own else f"--detector {name}"

@@ -51,6 +51,11 @@ def _train_hardness(task: Task) -> Model:
 
 
 def _train_vision(task: Task) -> Model:
+    if task.spec.damage_only:
+        from softgrip_vision.training.teach import teach
+
+        return teach(task)
+
     from softgrip_app.training.rendered import photos_for
     from softgrip_vision.training.train import train
 

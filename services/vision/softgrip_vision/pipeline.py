@@ -21,6 +21,7 @@ from softgrip_vision.frames.images import Rgb, colour_of, memory_for
 from softgrip_vision.frames.scale import Scale, scale_of
 from softgrip_vision.grasping.planning import GraspPlanner
 from softgrip_vision.measuring.measure import measure
+from softgrip_vision.soundness.head import Head
 from softgrip_vision.tracking.places import places_of
 
 _BLANK_LEVELS = 10  # a frame that varies less shows nothing, in colour or not
@@ -35,6 +36,11 @@ class MeasuredFrame(NamedTuple):
     crop: Crop
     fruits: list[pb.Fruit]
     model: str
+    head: Head | None = None  # a user's own boxes are trusted, and get no second look
+
+    def look_again(self, fruits: Sequence[pb.Fruit]) -> None:
+        if self.head:
+            self.head.judge(self.rgb, fruits)
 
     def plan_grasps(
         self, request: pb.MeasureRequest | pb.TrackRequest, tracked: Sequence[pb.TrackedFruit] = ()
@@ -82,13 +88,18 @@ class VisionPipeline:
 
     def answer(self, request: pb.MeasureRequest) -> pb.MeasureResponse:
         with memory_for(request.frame.image):
-            view = self.see(request.frame)
+            view = self.see(request.frame, unripe_too=request.grasp_unripe)
             view.plan_grasps(request)
         places = places_of(view.fruits, request.capture, request.earlier)
         return pb.MeasureResponse(fruits=view.fruits, model=view.model, places=places)
 
-    def see(self, frame: pb.Frame) -> MeasuredFrame:
-        return self.detect(frame).measured()
+    def see(self, frame: pb.Frame, *, unripe_too: bool = False) -> MeasuredFrame:
+        """Only fruit that might be picked is worth the second look."""
+        view = self.detect(frame).measured()
+        view.look_again(
+            [fruit for fruit in view.fruits if unripe_too or fruit.maturity == pb.MATURITY_MATURE]
+        )
+        return view
 
     def detect(self, frame: pb.Frame) -> DetectedFrame:
         crop = self._crops.get(frame.crop)
@@ -106,7 +117,8 @@ class VisionPipeline:
         if _is_grey(rgb) and (len(found) or rgb[::4, ::4].std() > _BLANK_LEVELS):
             raise InputError("the image has no colour, so ripeness cannot be judged")
         recoloured = detector.decoding.recoloured(crop)
-        return DetectedFrame(view._replace(model=model), found, recoloured, light_of(rgb, found))
+        view = view._replace(model=model, head=detector.head_for(crop))
+        return DetectedFrame(view, found, recoloured, light_of(rgb, found))
 
     def detector(self, name: str, crop: Crop) -> tuple[str, Detector]:
         """The named detector, or else the crop's own, and its version."""

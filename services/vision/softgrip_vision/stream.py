@@ -46,7 +46,13 @@ class TrackedCamera:
             far_tracks = [each.track for each in far]
             view = detected.measured(without=[each.box for each in far])
             alone = copy.deepcopy(view.fruits)
-            tracks = self._follow(view, request.capture, admit=not request.holding, unmeasured=far_tracks)
+            tracks = self._follow(
+                view,
+                request.capture,
+                admit=not request.holding,
+                unripe_too=request.grasp_unripe,
+                unmeasured=far_tracks,
+            )
             tracks += far_tracks
             view.fruits.extend(_unmeasured_fruit(far, detected.found))
             for fused, track, measured in itertools.zip_longest(view.fruits, tracks, alone):
@@ -67,7 +73,7 @@ class TrackedCamera:
 
     def see(self, frame: pb.Frame, capture: pb.Capture) -> TrackedView:
         """Every fruit measured, with its fused size and ripeness, and no grasps."""
-        view = self._pipeline.see(frame)
+        view = self._pipeline.detect(frame).measured()
         return TrackedView(view, self._follow(view, capture))
 
     def _far_fruit(self, detected: DetectedFrame, request: pb.TrackRequest) -> list[Recognised]:
@@ -91,6 +97,7 @@ class TrackedCamera:
         capture: pb.Capture,
         *,
         admit: bool = True,
+        unripe_too: bool = False,
         unmeasured: Sequence[Track] = (),
     ) -> list[Track | None]:
         """Adds each measured fruit to its track, and gives it the size and ripeness of all its views."""
@@ -106,8 +113,12 @@ class TrackedCamera:
         self._crop = view.crop.name
         self._time_ns = time_ns
         for fruit, track in zip(view.fruits, tracks, strict=True):
-            if track:
-                track.describe(fruit)
+            if not track:
+                continue
+            if (unripe_too or track.maturity == pb.MATURITY_MATURE) and track.is_best_view(fruit):
+                view.look_again([fruit])
+                track.note_second_look(fruit)
+            track.describe(fruit)
         return tracks
 
 

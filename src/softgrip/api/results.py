@@ -137,7 +137,6 @@ class Fruit:
     detail: str
     warning: str
     ripe_share: float
-    patch_share: float
     damage: float
     cut_px: Vector | None
     cut_sd_px: float

@@ -6,7 +6,6 @@ from softgrip.v1.common_pb2 import REASON_DAMAGED, REASON_HIDDEN, REASON_OTHER_C
 from softgrip.v1.vision_pb2 import MATURITY_MATURE, Fruit
 
 DAMAGED_FROM = 0.5
-_MOST_PATCH_SHARE = 0.25
 _LEAST_VISIBLE_SHARE = 0.5
 _MOSTLY = 0.5  # a crop that asks for less ripe skin takes fruit whose mean colour is unripe
 
@@ -42,8 +41,6 @@ def _outside(fruit: Fruit, low: float, high: float) -> Refusal | None:
 
 
 def _check_skin(fruit: Fruit, crop: Crop) -> Refusal | None:
-    if fruit.patch_share > _MOST_PATCH_SHARE:
-        return Refusal(REASON_DAMAGED, f"{fruit.patch_share:.0%} of its skin is grey or brown")
     if fruit.ripe_share < crop.ripe_share:
         detail = f"{fruit.ripe_share:.0%} of its skin has a ripe colour, not {crop.ripe_share:.0%}"
         return Refusal(REASON_UNRIPE, detail)

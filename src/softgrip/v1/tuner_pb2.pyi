@@ -621,6 +621,7 @@ class JobSpec(_message.Message):
     OVERRIDE_REASON_FIELD_NUMBER: _builtins.int
     CANARY_ROBOTS_FIELD_NUMBER: _builtins.int
     AUTHOR_FIELD_NUMBER: _builtins.int
+    DAMAGE_ONLY_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
     """Training: hardness, vision or relaxation. Tuning: tune-colour, tune-rbf, tune-bp, tune-forest
     or tune-relaxation. Or review, which judges `candidate` against the version in use.
@@ -653,6 +654,8 @@ class JobSpec(_message.Message):
     """Why to promote it despite its `JobResult.concerns`. It is kept with the version."""
     author: _builtins.str
     """Who submitted it. The tuner sets this."""
+    damage_only: _builtins.bool
+    """For vision: teach only which fruit is damaged. It takes seconds, and needs no torch."""
     @_builtins.property
     def table(self) -> Global___TableOptions:
         """For the kinds that learn from a table."""
@@ -667,8 +670,8 @@ class JobSpec(_message.Message):
 
     @_builtins.property
     def classes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """For vision: what each of the dataset's class names means: immature, semi-mature, mature, stem
-        or ignore.
+        """For vision: what each of the dataset's class names means: immature, semi-mature, mature,
+        damaged, stem or ignore.
         """
 
     @_builtins.property
@@ -698,10 +701,11 @@ class JobSpec(_message.Message):
         override_reason: _builtins.str = ...,
         canary_robots: _abc.Iterable[_builtins.str] | None = ...,
         author: _builtins.str = ...,
+        damage_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_replacing", b"_replacing", "_risk", b"_risk", "exports", b"exports", "replacing", b"replacing", "risk", b"risk", "search", b"search", "table", b"table"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_replacing", b"_replacing", "_risk", b"_risk", "author", b"author", "base", b"base", "canary_robots", b"canary_robots", "candidate", b"candidate", "classes", b"classes", "compare_only", b"compare_only", "credit", b"credit", "crop", b"crop", "data_name", b"data_name", "dataset_id", b"dataset_id", "exports", b"exports", "kind", b"kind", "name", b"name", "override_reason", b"override_reason", "rendered", b"rendered", "replacing", b"replacing", "risk", b"risk", "search", b"search", "steps", b"steps", "table", b"table"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_replacing", b"_replacing", "_risk", b"_risk", "author", b"author", "base", b"base", "canary_robots", b"canary_robots", "candidate", b"candidate", "classes", b"classes", "compare_only", b"compare_only", "credit", b"credit", "crop", b"crop", "damage_only", b"damage_only", "data_name", b"data_name", "dataset_id", b"dataset_id", "exports", b"exports", "kind", b"kind", "name", b"name", "override_reason", b"override_reason", "rendered", b"rendered", "replacing", b"replacing", "risk", b"risk", "search", b"search", "steps", b"steps", "table", b"table"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__replacing: _TypeAlias = _typing.Literal["replacing"]  # noqa: Y015
     _WhichOneofArgType__replacing: _TypeAlias = _typing.Literal["_replacing", b"_replacing"]  # noqa: Y015

@@ -1342,9 +1342,9 @@ class Fruit(_message.Message):
     ripe_share: _builtins.float
     """The share of the visible skin that has a ripe colour, once the frame's light is taken out."""
     patch_share: _builtins.float
-    """The share of it that is grey or brown, as the crop's skin is at no stage of ripening."""
+    """Only in records of 1ac6a91 and earlier: the share of it that was grey or brown."""
     damage: _builtins.float
-    """The detector's belief that it is damaged, from 0 to 1."""
+    """The belief that it is damaged, from 0 to 1. Fruit that might be picked has had a second look."""
     cut_sd_px: _builtins.float
     """One standard deviation of that."""
     @_builtins.property

@@ -58,6 +58,7 @@ class Photos(RequestModel):
 
 class Lesson(RequestModel):
     steps: int = Field(0, ge=0, le=10**6, description="Default: those of `softgrip vision train`.")
+    damage_only: bool = Field(False, description="Teach only which fruit is damaged, which takes seconds.")
 
 
 @with_fields(pb.ListFramesResponse)
@@ -158,6 +159,7 @@ async def teach(backends: BackendsDep, crop: Name, lesson: Lesson | None = None)
         data_name=f"{packed.frames} labelled frames",
         credit="The frames were labelled in the console, from the detector's drafts.",
         steps=lesson.steps if lesson else 0,
+        damage_only=bool(lesson and lesson.damage_only),
         compare_only=True,
     )
     return await submit(backends, spec)

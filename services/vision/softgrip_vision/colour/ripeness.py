@@ -17,9 +17,7 @@ from softgrip_vision.frames.images import Rgb, sample
 _PIXELS = 96  # of each fruit
 _LEAST_POINTS = 16  # of the detector's grid
 _LIGHTNESS_WEIGHT = 0.15  # shade changes L* far more than ripening does
-_OFF_PATH = 14
 _OTHER_CROP = 40
-_DULL_CHROMA = 18
 
 
 class Skins(NamedTuple):
@@ -50,10 +48,8 @@ def judge_skins(fruits: Sequence[pb.Fruit], skins: Skins, light: Floats, crop: C
     mean_lab = seen_lab.mean(axis=1, where=colour.is_matt(seen_lab[..., 0])[..., None])
     lab, matt = unlit_lab(skins.whole, light)
     places, off_path = along_path(lab, crop.ripening_lab)
-    dull = np.hypot(*_shadeless(lab)[..., 1:].T).T < _DULL_CHROMA
     scores = places.mean(axis=1, where=matt).tolist()
     ripe_shares = (places >= crop.ripe_from).mean(axis=1, where=matt).tolist()
-    patch_shares = (dull & (off_path > _OFF_PATH)).mean(axis=1, where=matt).tolist()
     for i, (fruit, own_lab, own_lch) in enumerate(
         zip(fruits, mean_lab, colour.to_lch(mean_lab), strict=True)
     ):
@@ -61,7 +57,6 @@ def judge_skins(fruits: Sequence[pb.Fruit], skins: Skins, light: Floats, crop: C
         fruit.lch.extend(own_lch)
         fruit.maturity_score = scores[i]
         fruit.ripe_share = ripe_shares[i]
-        fruit.patch_share = patch_shares[i]
         if fruit.maturity == pb.MATURITY_IMMATURE and scores[i] > max(crop.ripe_from, 0.5):
             fruit.warning = f"it is classed as immature, but its colour scores {scores[i]:.2f}, which is ripe"
         elif fruit.maturity == pb.MATURITY_MATURE and scores[i] < crop.ripe_from / 2:

@@ -20,6 +20,7 @@ from softgrip_vision.detecting.cells import STRIDE_PX
 from softgrip_vision.detecting.stems import attach_stems
 from softgrip_vision.frames.boxes import Detections, Floats, Sightings, area, intersection
 from softgrip_vision.frames.images import Rgb, sample, zoomed
+from softgrip_vision.soundness.head import HEAD_FILE, Head, shipped_head
 
 DEFAULT_MIN_SCORE = 0.35
 MAX_FRUIT = 1000
@@ -72,7 +73,8 @@ class Decoding:
 class Detector:
     """Owns one network's session, and turns its cells into one box for each fruit."""
 
-    def __init__(self, model: bytes, runtime: Runtime = ONE_CORE) -> None:
+    def __init__(self, model: bytes, runtime: Runtime = ONE_CORE, head: Head | None = None) -> None:
+        self._head = head
         self.session = open_session(model, runtime)
         self.decoding = Decoding.read(self.session.get_modelmeta().custom_metadata_map)
 
@@ -80,7 +82,12 @@ class Detector:
     def of(cls, files: Mapping[str, bytes], runtime: Runtime = ONE_CORE) -> Self:
         """A CPU runs the 8-bit copy, if there is one. Accelerators do best with the float one."""
         on_cpu = runtime.provider_list()[0] == CPU
-        return cls(files[INT8_FILE if on_cpu and INT8_FILE in files else FLOAT_FILE], runtime)
+        head = Head.model_validate_json(files[HEAD_FILE]) if HEAD_FILE in files else None
+        return cls(files[INT8_FILE if on_cpu and INT8_FILE in files else FLOAT_FILE], runtime, head)
+
+    def head_for(self, crop: Crop) -> Head | None:
+        """The second look's: the one that was taught with this detector, or else the crop's."""
+        return self._head or shipped_head(crop.name)
 
     def detect(self, rgb: Rgb, min_score: float = DEFAULT_MIN_SCORE) -> Sightings:
         """Fruit in `rgb`, best first. Coarser and coarser views find what is too close for the finest."""

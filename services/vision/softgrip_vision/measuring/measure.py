@@ -36,7 +36,10 @@ _MAX_EDGE_SD = 0.06
 
 def find_fruit(rgb: Rgb, detector: Detector, crop: Crop) -> list[pb.Fruit]:
     found = detector.detect(rgb)
-    return measure(rgb, found, detector.decoding.recoloured(crop), NO_SCALE, light_of(rgb, found))
+    fruits = measure(rgb, found, detector.decoding.recoloured(crop), NO_SCALE, light_of(rgb, found))
+    if head := detector.head_for(crop):
+        head.judge(rgb, [fruit for fruit in fruits if fruit.maturity == pb.MATURITY_MATURE])
+    return fruits
 
 
 def measure(rgb: Rgb, found: Sightings, crop: Crop, scale: Scale, light: Floats = NEUTRAL) -> list[pb.Fruit]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from softgrip.v1 import vision_pb2 as pb
 from softgrip_vision.frames.boxes import Floats
+from softgrip_vision.soundness.features import SQUARE_PX
 
 _KEPT_VIEWS = 12
 _SHARED = 0.7  # of a view's variance: the camera's scale and the fruit's shape, which no view averages out
@@ -15,6 +16,7 @@ _CONFIRMED_AT = 0.75  # the sum of its scores: one sure sighting, or two or thre
 _MEMORY = 0.97  # of earlier views' votes on ripeness, at each new one
 _PLAIN_VIEW = 0.9
 _PART = 0.82
+_BETTER_VIEW = 1.2
 _COLOUR_SD = 0.05  # of the ripeness score, from the light alone
 
 
@@ -39,7 +41,9 @@ class Track:
         self._warned = 0.0
         self._votes: dict[pb.Maturity.ValueType, float] = {}
         self._colour = np.zeros(3)  # weighted sums of 1, the ripeness score and its square
-        self._skin = np.zeros(3)  # weighted sums of its ripe share, patch share and damage
+        self._skin = np.zeros(2)  # weighted sums of its ripe share, and of the damage that the detector saw
+        self._judged_px = 0.0  # how much of it showed in the view that had the second look
+        self._judged_damage = 0.0
         self._sizes: list[pb.Size] = []
 
     @property
@@ -69,9 +73,7 @@ class Track:
         self._votes[fruit.maturity] = self._votes.get(fruit.maturity, 0) + weight
         self._warned = _MEMORY * self._warned + weight * bool(fruit.warning)
         self._colour = _MEMORY * self._colour + weight * fruit.maturity_score ** np.arange(3)
-        self._skin = _MEMORY * self._skin + weight * np.array(
-            [fruit.ripe_share, fruit.patch_share, fruit.damage]
-        )
+        self._skin = _MEMORY * self._skin + weight * np.array([fruit.ripe_share, fruit.damage])
         self.lab += (np.array(fruit.lab) - self.lab) * max(0.3, 1 / self.views)
         if fruit.HasField("size"):
             size = pb.Size()
@@ -84,19 +86,35 @@ class Track:
             del self._sizes[_KEPT_VIEWS:]
             self.size = _fused_size(self._sizes)
 
+    def is_best_view(self, fruit: pb.Fruit) -> bool:
+        """Whether this view is worth a second look, as the first is, and any that shows clearly more."""
+        return _shown_px(fruit) > _BETTER_VIEW * self._judged_px
+
+    def note_second_look(self, fruit: pb.Fruit) -> None:
+        self._judged_px = _shown_px(fruit)
+        self._judged_damage = fruit.damage
+
     def describe(self, fruit: pb.Fruit) -> None:
         """Replace what one view says of the fruit with what all of them say."""
         fruit.track_id = self.id
         fruit.views = self.views
         fruit.maturity = self.maturity
         fruit.maturity_score, fruit.maturity_score_sd = self.maturity_score
-        fruit.ripe_share, fruit.patch_share, fruit.damage = (self._skin / self._colour[0]).tolist()
+        fruit.ripe_share, damage = (self._skin / self._colour[0]).tolist()
+        fruit.damage = max(damage, self._judged_damage)
         if self._warned < self._colour[0] / 2:
             fruit.warning = ""
         elif not fruit.warning:
             fruit.warning = "in most views its class and its colour contradict each other"
         if self.size and fruit.HasField("size"):
             fruit.size.CopyFrom(self.size)
+
+
+def _shown_px(fruit: pb.Fruit) -> float:
+    """The side of a square with as many pixels as are seen of it, up to what the second look can use."""
+    left, top, right, bottom = fruit.box_px
+    side_px = min(math.sqrt((right - left) * (bottom - top)), SQUARE_PX)
+    return side_px * math.sqrt(fruit.visible_share)
 
 
 def _fused_size(sizes: Sequence[pb.Size]) -> pb.Size:

@@ -45,5 +45,5 @@ By the COCO evaluator, mAP50 is {metrics["map50"]:.3f} and mAP50-95 {metrics["ma
 
 The scores hold for this site, camera and light; check another with `softgrip vision evaluate`.
 A class that is missing from the table was not scored. Fruit must span about 20 px or more.
-Split, shrivelled or bruised fruit is recognised only if such fruit was labelled `damaged`.
+Damage that was not labelled `damaged` here is known only from tomatoes, and only for the shipped crops.
 """

@@ -1,7 +1,7 @@
 """A folder as labelled photos, split so that no photo is both trained on and scored."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +38,12 @@ def load_splits(root: Path, *meanings: Mapping[str, str]) -> dict[str, list[Phot
         if assigned[path] != "train" or held_out.isdisjoint(_keys(path, photo)):
             splits[assigned[path]].append(photo)
     return splits
+
+
+def require_labels(root: Path, **splits: Sequence[Photo]) -> None:
+    for name, photos in splits.items():
+        if not any(len(photo.truth) for photo in photos):
+            raise InputError(f"{root} needs labelled photos of its own in the {name} split")
 
 
 def _keys(path: Path, photo: Photo) -> list[str]:

@@ -8,22 +8,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from softgrip.crops import Crop, shipped_crop
-from softgrip.errors import InputError
 from softgrip.formats.classes import MATURE
 from softgrip.models.crops import CropStore
 from softgrip.models.learning import Task, fingerprint
 from softgrip.models.store import Model, build_model
 from softgrip_vision.detecting.detector import FLOAT_FILE, Decoding, Detector
+from softgrip_vision.soundness.head import shipped_head
 from softgrip_vision.training import export, mobilenet
 from softgrip_vision.training.augment import Augmenter
 from softgrip_vision.training.card import write_card
 from softgrip_vision.training.colours import refit_colours
-from softgrip_vision.training.dataset import load_splits
+from softgrip_vision.training.dataset import load_splits, require_labels
 from softgrip_vision.training.details import with_drafted_details
 from softgrip_vision.training.evaluate import evaluate
 from softgrip_vision.training.fit import fit, training_device
 from softgrip_vision.training.loss import detection_loss
 from softgrip_vision.training.photo import Photo
+from softgrip_vision.training.soundness import taught_files
 
 DEFAULT_STEPS = 400
 BATCH = 16
@@ -47,9 +48,7 @@ def train(task: Task, rendered: Sequence[Photo] = ()) -> Model:
     familiar = not (unseen or knows_crop)
     if familiar:  # only the shared layers have met them, and there is nothing else to score on
         unseen = splits["val"]
-    for split, members in (("train", photos), ("val", unseen)):
-        if not any(len(photo.truth) for photo in members):
-            raise InputError(f"{task.data} needs labelled photos of its own in the {split} split")
+    require_labels(task.data, train=photos, val=unseen)
     steps = spec.steps or DEFAULT_STEPS
     seed = spec.search.seed
     config = {
@@ -67,8 +66,11 @@ def train(task: Task, rendered: Sequence[Photo] = ()) -> Model:
     run = fingerprint(repr((config, labels)).encode())
     checkpoint = task.home / "checkpoints" / f"{spec.name}-{run}.safetensors"
     network = export.from_onnx(parent.files[FLOAT_FILE]) if parent else mobilenet.from_imagenet()
+    head = shipped_head(crop.name)
     if parent and knows_crop:
-        photos = with_drafted_details(photos, Detector.of(parent.files))
+        detector = Detector.of(parent.files)
+        photos = with_drafted_details(photos, detector)
+        head = detector.head_for(crop)
     decoding = _decoding_for(photos, crop, network.decoding)
     augmenter = Augmenter(
         decoding.recoloured(crop), photos, decoding, rendered=rendered, plain_share=_PLAIN_SHARE
@@ -84,6 +86,7 @@ def train(task: Task, rendered: Sequence[Photo] = ()) -> Model:
         learning_rate=_SAME_CROP_RATE if knows_crop else _NEW_CROP_RATE,
     )
     files = export.served_files(network, augmenter, decoding)
+    files |= taught_files(head, photos, lambda share: task.progress(1))
     metrics = evaluate(Detector.of(files), unseen, crop)
     story = (
         f"{len(photos)} photos of `{task.data.resolve().name}` and {len(rendered)} rendered scenes, "

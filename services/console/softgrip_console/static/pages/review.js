@@ -52,13 +52,14 @@ function listPage(crop) {
     const training = job && isOpen(job);
     const waiting = all.filter((frame) => !isLabelled(frame));
     const labelled = all.filter(isLabelled).reverse();
-    const train = async () => started(await post(`/review/${crop}/train`));
+    const train = (lesson) => async () => started(await post(`/review/${crop}/train`, lesson));
+    const lessons = [action("Train", train({}), "primary"), action("Teach damage only", train({ damage_only: true }))];
     return [
       card(
         `${labelled.length} ${labelled.length === 1 ? "frame" : "frames"} labelled`,
-        h("p.soft", `Training needs ${least}, and does well with ${ADVISED_FRAMES}. The newest fifth is held out, to compare the new detector with the one in use. Nothing changes until you promote it.`),
+        h("p.soft", `Training needs ${least}, and does well with ${ADVISED_FRAMES}. The newest fifth is held out, to compare the new detector with the one in use. Nothing changes until you promote it. Teaching only which fruit is damaged takes seconds.`),
         training && h("progress", { value: job.progress || null, "aria-label": "Progress" }),
-        h("div.row", !training && labelled.length >= least && action("Train", train, "primary"), job && h("a", { href: `#/job/${job.job_id}` }, progressOf(job))),
+        h("div.row", !training && labelled.length >= least && lessons, job && h("a", { href: `#/job/${job.job_id}` }, progressOf(job))),
       ),
       card("Worth labelling", waiting.length ? gallery(waiting, pagers[0]) : empty("No frames are waiting", "They appear here as robots pick this crop. Or add your own photos.")),
       labelled.length > 0 && card("Labelled", gallery(labelled, pagers[1])),
