@@ -80,7 +80,7 @@ def test_a_grasp_from_an_earlier_view_is_corrected_from_the_start_of_its_way_in(
     def note(view):
         seen_from_m.update({pick.fruit.position_m: arm.cell.arm.pose[:3, 3] for pick in view.picks})
 
-    with simulated_row(0, 3) as (robot, arm):
+    with simulated_row(1, 2, crop="tomato") as (robot, arm):
         fruits = [pick.fruit for pick in robot.harvest(arm, on_view=note)]
     starts_m = [np.array(fruit.grasp.start_pose_m)[:3, 3] for fruit in fruits]
     apart_m = np.linalg.norm(np.subtract(starts_m, [seen_from_m[each.position_m] for each in fruits]), axis=1)

@@ -126,7 +126,7 @@ def labelled(seed, meaning, change=lambda rgb, box_px: rgb):
 
 
 def write_lesson():
-    for seed in range(15):
+    for seed in range(30):
         photo = labelled(seed, DAMAGED, ringed) if seed % 3 == 1 else labelled(seed, MATURE)
         corners = photo.truth.boxes_px.reshape(2, 2) / photo.pixels().shape[1::-1]
         Path("set").mkdir(exist_ok=True)

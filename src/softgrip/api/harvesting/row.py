@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from softgrip import poses
-from softgrip.api.enums import Outcome, Reason, Sight
+from softgrip.api.enums import DetachMethod, Outcome, Reason, Sight
 from softgrip.api.harvesting.attempt import ENTER_M_S, Attempt
 from softgrip.api.harvesting.offers import Offers, is_plain, withdraws
 from softgrip.api.harvesting.station import Station, drawn_back, origin_m
@@ -18,6 +18,7 @@ from softgrip.errors import InputError
 _OTHER_VIEWS = (((1, 0, 0), 28), ((0, 1, 0), 30), ((0, 1, 0), -30))
 _VIEW_FROM_MM = (0, 10, -90)  # the hand, from that fruit
 _FURTHEST_M = 0.16  # from the look pose, of a fruit that is worth such views
+_AMONG_WEAK_STEMS_M_S = 0.1  # fruit that a pull takes off is also knocked off by a fast finger
 _FAILED_CUTS = 4  # fruit in a row, each at its first try
 _OF_ANOTHER_CROP = 4  # sightings, before any fruit of this one has been offered
 
@@ -104,7 +105,8 @@ class Row:
 
     def _attempt(self, pick: Pick, grasp: Grasp) -> Iterator[Pick]:
         self._latest = None
-        self._station.move(grasp.pose_m, speed_m_s=ENTER_M_S)
+        is_pulled = grasp.detach and grasp.detach.method is DetachMethod.PULL
+        self._station.move(grasp.pose_m, speed_m_s=_AMONG_WEAK_STEMS_M_S if is_pulled else ENTER_M_S)
         attempt = Attempt(self._station, pick, grasp, self._reject)
         ended = attempt.run(self._lease)
         if attempt.view:
