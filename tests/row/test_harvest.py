@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from softgrip import DetachMethod, Hand, InputError, Outcome, Reason, RefusedError, RobotError
+from softgrip import DetachMethod, Hand, InputError, Outcome, Reason, RefusedError, RobotError, Sight
 from softgrip.api.harvesting import offers
 from softgrip.api.harvesting.attempt import Attempt
 from softgrip.api.harvesting.mount import Mount
@@ -74,17 +74,22 @@ def test_a_camera_that_creeps_is_followed_with_no_alarm():
     assert 1000 * mount.hand.camera_pose_m[0][3] == pytest.approx(mount.shift_mm[0])
 
 
-def test_a_grasp_from_an_earlier_view_is_corrected_from_the_start_of_its_way_in():
-    seen_from_m = {}
+def test_a_grasp_from_an_earlier_view_is_corrected_from_the_start_of_its_way_in(monkeypatch):
+    views = []
+    pairs = []
 
-    def note(view):
-        seen_from_m.update({pick.fruit.position_m: arm.cell.arm.pose[:3, 3] for pick in view.picks})
+    def note(attempt, lease):
+        if views[-1].sight is Sight.ON_PLANT:
+            closer = filter(offers.is_plain, views[-1].picks)
+            pairs.extend((each, attempt._pick) for each in closer if each.fruit_id == attempt._pick.fruit_id)
+        return run(attempt, lease)
 
-    with simulated_row(1, 2, crop="tomato") as (robot, arm):
-        fruits = [pick.fruit for pick in robot.harvest(arm, on_view=note)]
-    starts_m = [np.array(fruit.grasp.start_pose_m)[:3, 3] for fruit in fruits]
-    apart_m = np.linalg.norm(np.subtract(starts_m, [seen_from_m[each.position_m] for each in fruits]), axis=1)
-    assert apart_m.min() < 0.025 < apart_m[0]
+    run = Attempt.run
+    monkeypatch.setattr(Attempt, "run", note)
+    with simulated_row(1, 3, crop="tomato") as (robot, arm):
+        list(robot.harvest(arm, on_view=views.append))
+    assert pairs
+    assert all(closer is gripped for closer, gripped in pairs)
 
 
 @pytest.mark.parametrize("failing", [0, 1], ids=["first", "last"])
