@@ -3,7 +3,7 @@ import copy
 import numpy as np
 import pytest
 
-from softgrip import Frame, Reach, Reason, capture_at
+from softgrip import Frame, Outcome, Reach, Reason, Sight, capture_at
 from softgrip.db import open_database
 from softgrip.errors import InputError, UnavailableError
 from softgrip.grippers import load_profile
@@ -48,6 +48,18 @@ def test_many_frames_give_one_record_for_each_fruit_and_none_is_offered_once_pic
     assert picked == ["picked", "picked"]
     assert sorted(state_name(pick.result.state) for pick in view.others) == ["picked", "picked", "refused"]
     assert records() == [("picked", ""), ("picked", ""), ("refused", "unripe")]
+
+
+def test_a_fruit_in_the_place_of_one_that_was_seen_in_the_fingers_is_offered():
+    row = row_of((0, 0, 2))
+    with embedded() as robot, robot.lease() as lease, robot.follow() as camera:
+        (first,) = see(camera, row).picks
+        lease.grip(first)
+        assert lease.release(first, sight=Sight.IN_FINGERS).outcome is Outcome.PICKED
+        (second,) = see(camera, row).picks
+        assert second.fruit_id != first.fruit_id
+        assert attempt(lease, second) == "picked"
+    assert records() == 2 * [("picked", "")]
 
 
 def test_a_crowded_fruit_keeps_its_record_when_it_gets_room_and_its_plan_when_the_view_is_blocked():

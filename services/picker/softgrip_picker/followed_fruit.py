@@ -32,6 +32,7 @@ class State(enum.Enum):
     GRIPPED = enum.auto()  # the gateway writes its record, and the attempt has not ended
     MISSED = enum.auto()  # the attempt has failed, and its next plan will be a new record
     FINISHED = enum.auto()  # it is picked, ruptured or given up
+    GONE = enum.auto()  # it is picked, and a camera has seen it carried off
 
 
 _NEXT = {
@@ -39,9 +40,10 @@ _NEXT = {
     State.OFFERED: {State.IN_DOUBT, State.SKIPPED},
     State.IN_DOUBT: {State.OFFERED, State.SKIPPED, State.GRIPPED},
     State.SKIPPED: {State.IN_DOUBT},
-    State.GRIPPED: {State.MISSED, State.FINISHED},
+    State.GRIPPED: {State.MISSED, State.FINISHED, State.GONE},
     State.MISSED: {State.OFFERED},
     State.FINISHED: set(),
+    State.GONE: set(),
 }
 
 
@@ -72,6 +74,9 @@ class FollowedFruit:
             return
         record.result.CopyFrom(pb.PickResult(state=result.state, reason=result.reason, detail=result.detail))
         if not is_final(result.state) or record.pick_id == active_pick_id:
+            return
+        if result.state == pb.PICK_STATE_PICKED and result.evidence.sight == why.SIGHT_IN_FINGERS:
+            self.become(State.GONE)
             return
         if result.state in (pb.PICK_STATE_PICKED, pb.PICK_STATE_RUPTURED):
             self.become(State.FINISHED)  # of the rest, the camera decides

@@ -74,6 +74,7 @@ class Following:
                 grasping=plan.grasping,
                 passed_over=live.passed_over(),
                 tough=live.tough(),
+                gone=live.gone(),
                 offered=live.offered,
                 holding=bool(robot.active_pick_id),
                 questions=request.questions,

@@ -21,7 +21,7 @@ _RESTATE_NS = 5 * 10**9  # the least time before a refusal gives way to another 
 # These do not withdraw a plan. The hand itself causes the first three on its way in.
 _PLAN_STANDS = (why.REASON_HIDDEN, why.REASON_CROWDED, why.REASON_UNKNOWN_SCALE, why.REASON_WAITING)
 _PASSED_OVER = (State.SKIPPED, State.FINISHED)
-_RECORD_FIXED = (State.GRIPPED, *_PASSED_OVER)  # no frame rewrites it
+_RECORD_FIXED = (State.GRIPPED, State.GONE, *_PASSED_OVER)  # no frame rewrites it
 
 
 class LivePlans:
@@ -78,6 +78,10 @@ class LivePlans:
     def tough(self) -> list[int]:
         """The tracks whose fruit has slid out of the fingers."""
         return [track_id for track_id, fruit in self._fruits.items() if fruit.slid]
+
+    def gone(self) -> list[int]:
+        """The tracks whose fruit has been seen to leave the plant."""
+        return [track_id for track_id, fruit in self._fruits.items() if fruit.state is State.GONE]
 
     async def update(self, fresh: Sequence[Pick]) -> tuple[FollowResponse, list[Pick]]:
         """From this frame's verdicts, what to offer. Also gives those whose record needs this frame."""

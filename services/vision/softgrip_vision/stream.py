@@ -40,6 +40,7 @@ class TrackedCamera:
         response = pb.TrackResponse()
         passed_over = set(request.passed_over)
         tough = set(request.tough)
+        self._tracker.forget(set(request.gone))
         with memory_for(request.frame.image):
             detected = self._pipeline.detect(request.frame)
             far = self._far_fruit(detected, request)

@@ -199,6 +199,7 @@ class TrackRequest(_message.Message):
     OFFERED_FIELD_NUMBER: _builtins.int
     QUESTIONS_FIELD_NUMBER: _builtins.int
     TOUGH_FIELD_NUMBER: _builtins.int
+    GONE_FIELD_NUMBER: _builtins.int
     grasp_unripe: _builtins.bool
     """As in MeasureRequest."""
     holding: _builtins.bool
@@ -231,6 +232,10 @@ class TrackRequest(_message.Message):
     def tough(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Tracks whose fruit has been held, and has stayed on the plant."""
 
+    @_builtins.property
+    def gone(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Tracks whose fruit has been seen to leave the plant. What hangs in such a place is another fruit."""
+
     def __init__(
         self,
         *,
@@ -243,10 +248,11 @@ class TrackRequest(_message.Message):
         offered: _abc.Iterable[_builtins.int] | None = ...,
         questions: Global___Questions | None = ...,
         tough: _abc.Iterable[_builtins.int] | None = ...,
+        gone: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["capture", b"capture", "frame", b"frame", "grasping", b"grasping", "questions", b"questions"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["capture", b"capture", "frame", b"frame", "grasp_unripe", b"grasp_unripe", "grasping", b"grasping", "holding", b"holding", "offered", b"offered", "passed_over", b"passed_over", "questions", b"questions", "tough", b"tough"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["capture", b"capture", "frame", b"frame", "gone", b"gone", "grasp_unripe", b"grasp_unripe", "grasping", b"grasping", "holding", b"holding", "offered", b"offered", "passed_over", b"passed_over", "questions", b"questions", "tough", b"tough"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

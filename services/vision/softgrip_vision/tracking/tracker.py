@@ -1,6 +1,6 @@
 """Gives each fruit of each frame its track."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,10 @@ class Tracker:
         self._motion = PictureMotion()
         self._in_world: bool | None = None
         self._last_id = 0
+
+    def forget(self, track_ids: Container[int]) -> None:
+        """So that a fruit which hung behind one of them, or swings into its place, is not taken for it."""
+        self._tracks = [each for each in self._tracks if each.id not in track_ids]
 
     def recognise(self, boxes_px: Floats, lens: Lens, pose: pb.Pose | None) -> list[Recognised]:
         """The last frame's fruit that are where they should be. With no pose the camera is taken as still."""
