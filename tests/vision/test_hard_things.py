@@ -80,6 +80,19 @@ def test_a_cane_is_a_rod_whatever_its_colour_and_the_fingers_go_beside_it(plan, 
     assert abs(across @ fruit.grasp.closing[:2]) < 0.5
 
 
+@pytest.mark.parametrize(
+    ("off_mm", "found"), [((0, 0, 0), False), ((9, 0, 0), True), ((-9, 0, 0), True), ((0, 0, 5), True)]
+)
+@pytest.mark.parametrize("rgb", [LEAF, BARK])
+def test_a_known_rod_is_found_again_only_if_it_is_not_where_it_was_thought(plan, rgb, off_mm, found):
+    arrays = painted(berry(), lambda x_mm, _: np.abs(x_mm - 19) < 5, 196, rgb)
+    _, (rod, *_) = plan(arrays)
+    pose_m = np.array(rod.pose_m)
+    pose_m[:3, 3] += BASE_M[:3, :3] @ off_mm / 1000
+    _, again = plan(arrays, reach=Reach(fixtures=[Obstacle(pose_m, rod.size_m, round=True)]))
+    assert again == ([rod] if found else [])
+
+
 def test_a_narrow_leaf_is_no_rod(plan):
     arrays = painted(berry(), lambda x_mm, y_mm: np.hypot((x_mm - 20) / 6, y_mm / 35) < 1, 196, LEAF)
     assert plan(arrays)[1] == []

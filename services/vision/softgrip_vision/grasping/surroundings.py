@@ -33,6 +33,7 @@ _FLAT_SHARE = 0.7  # of the directions across it
 _BEHIND_MM = 50.0  # past the furthest fruit's skin, nothing is touched
 _AROUND_MM = 130.0  # nor any further from a fruit, by the palm or the camera
 _KNOWN_MM = 7.0  # depth this near a known shape is that shape's
+_SAME_ROD_MM = 1.5  # a known rod that is further off than this is found again, where it is
 _COARSE_MM = 5.0  # between the points that the palm and the camera are checked against
 _MOST_OBSTACLES = 64
 
@@ -93,9 +94,11 @@ class Surroundings:
         left = (grid.points_mm[2] < furthest_mm) & ~_skins(fruits, grid)
         if hand.mounted:
             left[left] = ~hand.is_own(grid.at_mm(left).T)
-        self._take_out(fixtures, left)
+        known_rods = [shape for shape in fixtures if shape.round]
+        self._take_out([shape for shape in fixtures if not shape.round], left, _KNOWN_MM)
+        self._take_out(known_rods, left, _SAME_ROD_MM)
         self._rods = find_rods(grid, left, furthest_mm)
-        self._take_out(self._rods, left)
+        self._take_out([*known_rods, *self._rods], left, _KNOWN_MM)
         hard = unlike_leaves(grid, left)
         self._leaves = left & ~hard
         self._hard_points_mm = grid.at_mm(hard)
@@ -159,9 +162,9 @@ class Surroundings:
         before = points_mm[2] < np.nanmax(self._balls_mm[2])
         return np.asarray(points_mm[:, self._leaves[::every, ::every] & before])
 
-    def _take_out(self, shapes: Sequence[Shape], left: Mask) -> None:
+    def _take_out(self, shapes: Sequence[Shape], left: Mask, within_mm: float) -> None:
         for shape in shapes:
-            left[left] = ~shape.holds(self.grid.at_mm(left), _KNOWN_MM)
+            left[left] = ~shape.holds(self.grid.at_mm(left), within_mm)
 
 
 def _skins(fruits: Sequence[pb.Fruit], grid: DepthGrid) -> Mask:
