@@ -1,7 +1,7 @@
 """What each risk of a grasp is expected to lose, in fruit. They were set on the simulated row."""
 
 WORTH = 1.0  # a grasp that costs more is not offered
-WORTH_IN_PULL = 1.3  # the sum of its risks overstates the loss, where no turn or blade follows
+WORTH_IN_PULL = 1.7  # the sum of its risks overstates the loss, where no turn or blade follows
 EACH_TURN_RAD = 0.08  # of the wrist, in time
 SHORT_OF_PULLED = 0.9  # fruit, by pads that stop before its middle; less costs as the square
 EACH_TURN_UNKNOWN_RAD = 0.005  # from the line of sight, where the camera does not show how the hand is turned

@@ -17,6 +17,7 @@ _A_VIEW_MAY_HELP = {
 }
 _PLAN_STANDS = {None, Reason.HIDDEN, Reason.UNKNOWN_SCALE, Reason.WAITING}
 _FRESH_S = 25.0  # a plan that is offered has at least 30 s to live, and the fingers open for no expired one
+_HALF_HIDDEN_TRIES = 2  # a quick grip often slides off, and the next is firmer
 _MOST_TURNS = 4  # for one fruit, whatever ends them
 
 
@@ -53,11 +54,12 @@ class Offers:
             self.doubtful[pick.fruit_id] = pick
 
     def take(self, *, half_hidden: bool) -> Pick | None:
-        """The next to try. A `half_hidden` one gets a single try, from the stop that is nearest to it."""
+        """The next to try. A `half_hidden` one is tried only from the stop that is nearest to it."""
         for fruit_id in [key for key in self._offers if time.monotonic() > self._offered_s[key] + _FRESH_S]:
             self.doubt(self._offers.pop(fruit_id))
         for fruit_id, pick in self._offers.items():
-            is_due = is_plain(pick) or (half_hidden and not pick.misses and not self._can_wait(pick))
+            is_last_chance = half_hidden and not self._can_wait(pick)
+            is_due = is_plain(pick) or (is_last_chance and pick.misses < _HALF_HIDDEN_TRIES)
             if is_due and self._turns[fruit_id] < _MOST_TURNS:
                 self._turns[fruit_id] += 1
                 self.doubtful.pop(fruit_id, None)
