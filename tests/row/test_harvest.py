@@ -1,11 +1,12 @@
 """`Client.harvest`, when the robot or the row is not as it should be."""
 
+import dataclasses
 from collections import defaultdict
 
 import numpy as np
 import pytest
 
-from softgrip import DetachMethod, Hand, InputError, Outcome, Reason, RefusedError, RobotError, Sight
+from softgrip import DetachMethod, Hand, InputError, Outcome, Pick, Reason, RefusedError, RobotError, Sight
 from softgrip.api.harvesting import offers
 from softgrip.api.harvesting.attempt import Attempt
 from softgrip.api.harvesting.mount import Mount
@@ -185,6 +186,23 @@ def test_the_cutter_stays_still_after_a_stop(monkeypatch):
         with pytest.raises(RefusedError, match="stopped"):
             next(robot.harvest(arm))
     assert not cuts
+
+
+def test_a_half_hidden_fruit_waits_for_the_last_turn_and_is_left_after_two_misses():
+    views = []
+    with strawberries() as (robot, arm):
+        next(robot.harvest(arm, on_view=views.append))
+
+    def is_taken(misses, half_hidden):
+        message = views[0].picks[0].message
+        message.fruit.visible_share = 0.6
+        message.misses = misses
+        known = offers.Offers(can_wait=lambda pick: False)
+        known.note(dataclasses.replace(views[0], picks=(Pick.of(message),), others=()))
+        return known.take(half_hidden=half_hidden) is not None
+
+    assert not is_taken(0, half_hidden=False)
+    assert [is_taken(misses, half_hidden=True) for misses in range(3)] == [True, True, False]
 
 
 def test_an_offer_that_may_have_expired_is_looked_for_again(monkeypatch):
