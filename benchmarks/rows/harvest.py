@@ -16,7 +16,7 @@ from softgrip_sim.cell import Cell
 from softgrip_sim.cell.cell import BRUISING_SHARE
 
 CLUSTERS = 4
-FIRST_SEED = 5000  # tests, the demo, all tuning and all debugging use smaller ones
+FIRST_SEED = 6000  # tests, the demo, all tuning and all debugging use smaller ones
 BRUISING_SHARES = (0.4, BRUISING_SHARE, 0.6)
 
 

@@ -80,17 +80,18 @@ def test_a_cane_is_a_rod_whatever_its_colour_and_the_fingers_go_beside_it(plan, 
     assert abs(across @ fruit.grasp.closing[:2]) < 0.5
 
 
-@pytest.mark.parametrize(
-    ("off_mm", "found"), [((0, 0, 0), False), ((9, 0, 0), True), ((-9, 0, 0), True), ((0, 0, 5), True)]
-)
+@pytest.mark.parametrize(("off_mm", "is_new"), [(0, False), (3, False), (4.5, False), (9, True)])
 @pytest.mark.parametrize("rgb", [LEAF, BARK])
-def test_a_known_rod_is_found_again_only_if_it_is_not_where_it_was_thought(plan, rgb, off_mm, found):
+def test_the_fingers_keep_clear_of_a_rod_where_it_is_seen_though_it_was_thought_further_off(
+    plan, rgb, off_mm, is_new
+):
     arrays = painted(berry(), lambda x_mm, _: np.abs(x_mm - 19) < 5, 196, rgb)
-    _, (rod, *_) = plan(arrays)
+    fruit, (rod, *_) = plan(arrays)
     pose_m = np.array(rod.pose_m)
-    pose_m[:3, 3] += BASE_M[:3, :3] @ off_mm / 1000
-    _, again = plan(arrays, reach=Reach(fixtures=[Obstacle(pose_m, rod.size_m, round=True)]))
-    assert again == ([rod] if found else [])
+    pose_m[:3, 3] += BASE_M[:3, 0] * off_mm / 1000
+    again, found = plan(arrays, reach=Reach(fixtures=[Obstacle(pose_m, rod.size_m, round=True)]))
+    assert again.grasp.clearance_mm == pytest.approx(fruit.grasp.clearance_mm, abs=0.2)
+    assert found == ([rod] if is_new else [])
 
 
 def test_a_narrow_leaf_is_no_rod(plan):

@@ -33,7 +33,6 @@ _FLAT_SHARE = 0.7  # of the directions across it
 _BEHIND_MM = 50.0  # past the furthest fruit's skin, nothing is touched
 _AROUND_MM = 130.0  # nor any further from a fruit, by the palm or the camera
 _KNOWN_MM = 7.0  # depth this near a known shape is that shape's
-_SAME_ROD_MM = 1.5  # a known rod that is further off than this is found again, where it is
 _COARSE_MM = 5.0  # between the points that the palm and the camera are checked against
 _MOST_OBSTACLES = 64
 
@@ -94,11 +93,11 @@ class Surroundings:
         left = (grid.points_mm[2] < furthest_mm) & ~_skins(fruits, grid)
         if hand.mounted:
             left[left] = ~hand.is_own(grid.at_mm(left).T)
-        known_rods = [shape for shape in fixtures if shape.round]
-        self._take_out([shape for shape in fixtures if not shape.round], left, _KNOWN_MM)
-        self._take_out(known_rods, left, _SAME_ROD_MM)
+        # A known rod is sought too: it may be known from a picture's edge, and several millimetres off.
+        self._known_rods = [shape for shape in fixtures if shape.round]
+        self._take_out([shape for shape in fixtures if not shape.round], left)
         self._rods = find_rods(grid, left, furthest_mm)
-        self._take_out([*known_rods, *self._rods], left, _KNOWN_MM)
+        self._take_out([*self._known_rods, *self._rods], left)
         hard = unlike_leaves(grid, left)
         self._leaves = left & ~hard
         self._hard_points_mm = grid.at_mm(hard)
@@ -110,7 +109,8 @@ class Surroundings:
     @property
     def obstacles(self) -> list[Shape]:
         """The hard things that the robot did not know of."""
-        return [*self._rods, *boxes_around(self._hard_points_mm)][:_MOST_OBSTACLES]
+        rods = [rod for rod in self._rods if not self._is_known(rod)]
+        return [*rods, *boxes_around(self._hard_points_mm)][:_MOST_OBSTACLES]
 
     def balls_mm(self, patch: Patch, within_mm: float) -> tuple[list[int], Points]:
         """The fruit near this one: their numbers, and their centres from its own with their radii."""
@@ -162,9 +162,13 @@ class Surroundings:
         before = points_mm[2] < np.nanmax(self._balls_mm[2])
         return np.asarray(points_mm[:, self._leaves[::every, ::every] & before])
 
-    def _take_out(self, shapes: Sequence[Shape], left: Mask, within_mm: float) -> None:
+    def _is_known(self, rod: Shape) -> bool:
+        centre_mm = rod.centre_mm[:, None].astype(np.float32)
+        return any(known.holds(centre_mm, 0).all() for known in self._known_rods)
+
+    def _take_out(self, shapes: Sequence[Shape], left: Mask) -> None:
         for shape in shapes:
-            left[left] = ~shape.holds(self.grid.at_mm(left), within_mm)
+            left[left] = ~shape.holds(self.grid.at_mm(left), _KNOWN_MM)
 
 
 def _skins(fruits: Sequence[pb.Fruit], grid: DepthGrid) -> Mask:
